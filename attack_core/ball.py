@@ -1,0 +1,18 @@
+"""The set that an attack may move in."""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+
+class Ball:
+    """The L∞ ball of radius `epsilon` around `centre`, cut to the signal's valid range."""
+
+    def __init__(self, centre: Tensor, epsilon: float, bounds: tuple[float, float]) -> None:
+        self.centre, self.epsilon = centre, epsilon
+        self._lower = (centre - epsilon).clamp(*bounds)
+        self._upper = (centre + epsilon).clamp(*bounds)
+
+    def step(self, z: Tensor, direction: Tensor, alpha: float) -> Tensor:
+        """Π(z + α·sign(direction))."""
+        return z.add(direction.sign(), alpha=alpha).clamp(self._lower, self._upper)

@@ -1,0 +1,76 @@
+"""Gradients of the loss with respect to the input, and wrappers around them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from attack_core.problem import Problem
+
+Model = Callable[[Tensor], Tensor]
+"""Raw input in its natural range to logits."""
+
+Gradient = Callable[[Tensor], Tensor]
+"""Iterates to gradients. Takes one or more copies of the batch, laid end to end."""
+
+# Input values per pass. On a CPU, more than four 299×299 images cost memory and gain no speed.
+_VALUES_PER_PASS = {"cpu": 1_100_000, "mps": 2_700_000, "cuda": 11_000_000}
+
+
+def rows_per_pass(device: torch.device, values: int) -> int:
+    """How many examples of `values` numbers each go through a model at once."""
+    return max(1, _VALUES_PER_PASS[device.type] // values)
+
+
+def mean_logits(models: Sequence[Model], z: Tensor) -> Tensor:
+    """The ensemble of Dong et al. 2018."""
+    return torch.stack([model(z).float() for model in models]).mean(dim=0)
+
+
+def normalise(gradient: Tensor) -> Tensor:
+    """n(g): each row over its mean absolute value. Zero stays zero."""
+    gradient = gradient.nan_to_num(0.0, 0.0, 0.0)
+    scale = gradient.abs().mean(dim=tuple(range(1, gradient.ndim)), keepdim=True)
+    return gradient / torch.where(scale > 0, scale, 1)
+
+
+def backward(
+    problem: Problem,
+    logits: Tensor,
+    z: Tensor,
+    models: int,
+    examples: Tensor | None = None,
+    retain: bool = False,
+) -> Tensor:
+    """∇z of the loss of `logits`, which came through `models` models. All cost is counted here."""
+    loss = problem.goal.loss(logits, examples).sum()
+    (gradient,) = torch.autograd.grad(loss, z, retain_graph=retain)
+    problem.meter.spend(len(z) * models)
+    return gradient
+
+
+def differentiate(
+    problem: Problem, logits_of: Callable[[Tensor, slice], Tensor], z: Tensor, models: int
+) -> Tensor:
+    """G(z), in passes that fit the device. `logits_of` gets each pass and its rows of `z`."""
+    examples = torch.arange(len(z), device=z.device) % len(problem.ball.centre)
+    size = rows_per_pass(z.device, z[0].numel())
+    gradients = []
+    for start in range(0, len(z), size):
+        rows = slice(start, start + size)
+        with torch.enable_grad():
+            part = z[rows].detach().requires_grad_()
+            gradients.append(backward(problem, logits_of(part, rows), part, models, examples[rows]))
+    return torch.cat(gradients)
+
+
+def gradient_of(problem: Problem, models: Sequence[Model]) -> Gradient:
+    """G(z) of the models' mean logits."""
+    return lambda z: differentiate(problem, lambda u, _: mean_logits(models, u), z, len(models))
+
+
+def with_gaussian_noise(problem: Problem, gradient: Gradient, sigma: float) -> Gradient:
+    """G(z + N(0, σ²)). The noisy point is not clipped."""
+    return lambda z: gradient(z + sigma * problem.noise.normal(z))

@@ -1,0 +1,49 @@
+"""Random draws that belong to an example, not to its batch."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+
+def _seed(example: Tensor, seed: int) -> int:
+    digest = hashlib.blake2b(f"{seed}:".encode() + example.cpu().numpy().tobytes(), digest_size=8)
+    return int.from_bytes(digest.digest(), "little") >> 1
+
+
+class Noise:
+    """One random stream per example, seeded by `seed` and the example's own values.
+
+    A draw has `rows` rows: one or more copies of the batch of B examples, laid end to end, so that
+    row `r` belongs to example `r % B`.
+    """
+
+    def __init__(self, examples: Tensor, seed: int) -> None:
+        seeds = [_seed(example, seed) for example in examples]
+        self._device = examples.device
+        self._signals = [torch.Generator(self._device).manual_seed(s) for s in seeds]
+        # Choices steer Python code, so they are drawn on the host, where reading them is free.
+        self._choices = [torch.Generator().manual_seed(s + 1) for s in seeds]
+
+    @staticmethod
+    def _draw(
+        sampler: Callable[..., Tensor], streams: list[torch.Generator], rows: int, *shape: int
+    ) -> Tensor:
+        size = (rows // len(streams), *shape)
+        draws = [sampler(size, generator=stream, device=stream.device) for stream in streams]
+        return torch.stack(draws, dim=1).flatten(0, 1)
+
+    def normal(self, like: Tensor) -> Tensor:
+        """N(0, 1) in the shape of `like`."""
+        return self._draw(torch.randn, self._signals, *like.shape)
+
+    def uniform(self, like: Tensor) -> Tensor:
+        """U(−1, 1) in the shape of `like`."""
+        return 2 * self._draw(torch.rand, self._signals, *like.shape) - 1
+
+    def choices(self, rows: int, count: int) -> Tensor:
+        """(rows, count) draws of U(0, 1), on the CPU."""
+        return self._draw(torch.rand, self._choices, rows, count)
