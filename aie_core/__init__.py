@@ -1,0 +1,1 @@
+"""The audio paper: Mel front end, domain fusion, and the classifiers with their training."""
