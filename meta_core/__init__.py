@@ -1,0 +1,1 @@
+"""The image paper: wavelet split, feature mixing and the meta step."""

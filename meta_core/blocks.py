@@ -1,0 +1,90 @@
+"""Access to the features between a network's top-level blocks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+Tap = Callable[[int, Tensor], Tensor]
+"""A block's index and output, to the features that the network goes on with."""
+
+# The hooks stay on the model and the tap belongs to the caller, so threads can share one model.
+_tap: ContextVar[Tap | None] = ContextVar("tap", default=None)
+
+
+def _call_tap(index: int, _module: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
+    tap = _tap.get()
+    return tap(index, output) if tap else output
+
+
+def _weights(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def _top_level(module: nn.Module, total: int) -> list[nn.Module]:
+    """The children, looking inside any that holds nearly the whole network (`features`, `blocks`)."""
+    found = []
+    for child in module.children():
+        wrapper = isinstance(child, nn.ModuleList) or _weights(child) > 0.8 * total
+        found += _top_level(child, total) if wrapper and any(child.children()) else [child]
+    return found
+
+
+@torch.no_grad()
+def find_blocks(model: nn.Module, probe: Tensor) -> list[nn.Module]:
+    """The top-level blocks in running order, pooling included, from the first with weights.
+
+    Left out: the classifier, modules that pass features on unchanged, and any that run twice.
+    """
+    outputs: dict[nn.Module, list[Any]] = defaultdict(list)
+    hooks = [
+        module.register_forward_hook(lambda module, _, output: outputs[module].append(output))
+        for module in set(_top_level(model, _weights(model)))
+        if not isinstance(module, nn.Identity | nn.Dropout | nn.Flatten)
+    ]
+    model(probe)
+    for hook in hooks:
+        hook.remove()
+    ran = list(outputs)
+    weighted = [index for index, module in enumerate(ran) if _weights(module)] or [0]
+    return [
+        module
+        for module in ran[weighted[0] : weighted[-1]]
+        for output, *again in [outputs[module]]
+        if not again and isinstance(output, Tensor) and len(output) == len(probe)
+    ]
+
+
+class Tapped:
+    """A model whose block outputs a caller can read or replace. It hooks `model`: pass a copy."""
+
+    def __init__(self, model: nn.Module, probe: Tensor) -> None:
+        self.model, self._entry = model, nn.Identity()
+        self.blocks = find_blocks(model, probe) or [self._entry]
+        for index, block in enumerate(self.blocks):
+            block.register_forward_hook(partial(_call_tap, index))
+
+    def __call__(self, z: Tensor, tap: Tap | None = None) -> Tensor:
+        token = _tap.set(tap)
+        try:
+            return self.model(self._entry(z))
+        finally:
+            _tap.reset(token)
+
+    @torch.no_grad()
+    def features(self, z: Tensor) -> list[Tensor]:
+        """Every block's output."""
+        kept = {}
+
+        def keep(index: int, output: Tensor) -> Tensor:
+            kept[index] = output.clone()  # the next block may work in place
+            return output
+
+        self(z, keep)
+        return [kept[index] for index in range(len(self.blocks))]

@@ -1,0 +1,68 @@
+"""Feature mixing (Eqs. 5 and 6): clean low and high features are blended into a random block."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from attack_core.gradient import Gradient, differentiate
+from attack_core.problem import Problem
+from meta_core.blocks import Tapped
+from meta_core.wavelets import low_part
+
+
+def mixing_draws(uniform: Tensor, blocks: int) -> tuple[Tensor, Tensor, Tensor]:
+    """(rows, 3) of U(0, 1) to a uniform block index, a ~ U(0, 1) and b ~ U(0, 1 − a)."""
+    block, a, share = uniform.unbind(1)
+    return (block * blocks).long().clamp(max=blocks - 1), a, share * (1 - a)
+
+
+class Mixer:
+    """A model with the features of each clean example's low and high parts at hand."""
+
+    def __init__(self, model: Tapped, clean: Tensor) -> None:
+        low = low_part(clean)
+        self.model, self.examples = model, len(clean)
+        self.low, self.high = model.features(low), model.features(clean - low)
+
+    def __call__(self, z: Tensor, uniform: Tensor, first_row: int = 0) -> Tensor:
+        """Logits with a·f(x_l) + b·f(x_h) + (1 − a − b)·f(z) at each row's own block."""
+        block, a, b = mixing_draws(uniform, len(self.model.blocks))
+
+        def mix(index: int, features: Tensor) -> Tensor:
+            here = block == index
+            if not here.any():
+                return features
+            shape = (-1,) + (1,) * (features.ndim - 1)
+            a_here, b_here = ((weight * here).view(shape).to(features) for weight in (a, b))
+            examples = (first_row + torch.arange(len(z))) % self.examples
+            clean = a_here * self.low[index][examples] + b_here * self.high[index][examples]
+            return features * (1 - a_here - b_here) + clean
+
+        return self.model(z, mix)
+
+
+def mixed_gradient(problem: Problem, models: Sequence[Tapped]) -> Gradient:
+    """AFM: the gradient of the models' mean logits, with a fresh mix for every row and model."""
+    mixers = [Mixer(model, problem.ball.centre) for model in models]
+
+    def gradient(z: Tensor) -> Tensor:
+        draws = [problem.noise.choices(len(z), 3) for _ in mixers]
+
+        def logits(u: Tensor, rows: slice) -> Tensor:
+            each = [mixer(u, d[rows], rows.start) for mixer, d in zip(mixers, draws, strict=True)]
+            return torch.stack(each).mean(dim=0)
+
+        return differentiate(problem, logits, z, len(mixers))
+
+    return gradient
+
+
+def through_low_band(gradient: Gradient) -> Gradient:
+    """LF-AFM from AFM: the gradient, with respect to z, of the loss at z_l.
+
+    z → z_l is linear and symmetric, so the chain rule applies it once more on the way back.
+    """
+    return lambda z: low_part(gradient(low_part(z)))
