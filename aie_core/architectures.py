@@ -111,12 +111,16 @@ class Residual(nn.Module):
             _conv(domain, outputs, outputs, 3),
             last,
         )
+        self.stride = stride
         self.shortcut = nn.Sequential()
         if stride != 1:
-            self.shortcut.extend([_conv(domain, inputs, outputs, 1, stride), nn.BatchNorm2d(outputs)])
+            self.shortcut.extend([_conv(domain, inputs, outputs, 1), nn.BatchNorm2d(outputs)])
 
     def forward(self, features: Tensor) -> Tensor:
-        return F.relu(self.branch(features) + self.shortcut(features))
+        # The shortcut strides by slicing: oneDNN corrupts memory in the weight gradient of a
+        # strided 1×1 convolution with few channels.
+        kept = features[..., :: self.stride, :: self.stride]
+        return F.relu(self.branch(features) + self.shortcut(kept))
 
 
 def resnet18(domain: Domain, classes: int, width: int) -> nn.Module:
@@ -227,5 +231,7 @@ ARCHITECTURES = {
     "densf": Architecture(
         "DensF", "DenseNet-121", "frequency", partial(densenet121, "frequency"), 8
     ),
-    "astf": Architecture("ASTF", "spectrogram transformer", "frequency", SpectrogramTransformer, 64),
+    "astf": Architecture(
+        "ASTF", "spectrogram transformer", "frequency", SpectrogramTransformer, 64
+    ),
 }

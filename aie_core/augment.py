@@ -33,7 +33,9 @@ class Windows:
             + 1e-12
             for clip in clips
         ]
-        self.weights = torch.bincount(labels)[labels].float().rsqrt()  # rare classes come more often
+        self.weights = (
+            torch.bincount(labels)[labels].float().rsqrt()
+        )  # rare classes come more often
         # Rows that interpolate eight equaliser knots, evenly spaced in pitch, over the FFT's bins.
         pitch = torch.log1p(torch.fft.rfftfreq(WINDOW, 1 / SAMPLE_RATE) / 150)
         self.knots = (1 - (7 * pitch / pitch[-1] - torch.arange(8)[:, None]).abs()).clamp(min=0)

@@ -90,7 +90,7 @@ def _agrees(model: nn.Module, probe: Tensor, expected: Tensor) -> bool:
 
 @torch.no_grad()
 def freeze(model: nn.Module, probe: Tensor) -> nn.Module:
-    """A float32 copy on `probe`'s device: eval mode, no weight gradients, and faster where it can be.
+    """A float32 copy on `probe`'s device: eval mode, no weight gradients, faster if it can be.
 
     BatchNorm is folded into convolutions and kernels go channels-last, unless that changes the
     output on `probe`. `model` itself is not touched.

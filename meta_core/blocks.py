@@ -28,7 +28,7 @@ def _weights(module: nn.Module) -> int:
 
 
 def _top_level(module: nn.Module, total: int) -> list[nn.Module]:
-    """The children, looking inside any that holds nearly the whole network (`features`, `blocks`)."""
+    """The children, looking inside any that holds nearly all the weights, such as `features`."""
     found = []
     for child in module.children():
         wrapper = isinstance(child, nn.ModuleList) or _weights(child) > 0.8 * total

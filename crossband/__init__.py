@@ -1,0 +1,31 @@
+"""Crossband: how adversarial audio and images transfer between models."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from crossband.errors import InputError
+
+if TYPE_CHECKING:
+    from crossband.api import attack
+    from crossband.results import Report, Result, Verdict
+    from crossband.trainer import train
+
+__all__ = ["InputError", "Report", "Result", "Verdict", "attack", "train"]
+__version__ = "0.1.0"
+
+_HOMES = {
+    "attack": "api",
+    "train": "trainer",
+    "Report": "results",
+    "Result": "results",
+    "Verdict": "results",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `crossband --help` does not wait for torch.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'crossband' has no attribute {name!r}")
+    return getattr(import_module(f"crossband.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from crossband.cli import main
+
+raise SystemExit(main())

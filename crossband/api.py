@@ -1,0 +1,123 @@
+"""`crossband.attack`: from files to a report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+
+import torch
+from tqdm.auto import tqdm
+
+from attack_core.gradient import rows_per_pass
+from crossband.errors import InputError
+from crossband.inputs import collect
+from crossband.media import Kind, Sample
+from crossband.methods import METHODS
+from crossband.outputs import OutputFolder
+from crossband.panel import Models, Panel
+from crossband.results import Report, Skipped
+from crossband.run import Run, check_target
+from crossband.settings import INNER_STEPS, STEPS, K, Settings, command
+
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:.1f}/{total} files [{elapsed}<{remaining}]"
+
+
+def _only_kind(method: str | None) -> Kind | None:
+    kinds = METHODS[method].kinds if method in METHODS else ()
+    return kinds[0] if len(kinds) == 1 else None
+
+
+def _is_object(chosen: Models | None) -> bool:
+    specs = chosen if isinstance(chosen, list | tuple) else [chosen]
+    return any(isinstance(spec, torch.nn.Module | Mapping) for spec in specs)
+
+
+@torch.inference_mode(False)
+def attack(
+    inputs: str | PathLike[str] | Iterable[str | PathLike[str]],
+    out: str | PathLike[str] | None = None,
+    *,
+    method: str | None = None,
+    surrogates: Models | None = None,
+    victims: Models | None = None,
+    label: str | int | None = None,
+    target: str | int | None = None,
+    epsilon: float | str | None = None,
+    steps: int = STEPS,
+    k: float = K,
+    inner_steps: int = INNER_STEPS,
+    seed: int = 0,
+    start: float | None = None,
+    device: str | torch.device | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Report:
+    """Attack audio or image files on the surrogates, and score the victims on the result.
+
+    Args:
+        inputs: Files and folders. A file that cannot be read is skipped and listed.
+        out: The folder for the adversarial files, the clean ones and `result.json`.
+            With None, nothing is written.
+        method: A name from `crossband methods`; `aie` for audio and `metassa` for images.
+        surrogates: The models whose gradients the attack follows: catalogue names, files from
+            `crossband train`, or modules from raw input to logits, which are copied, not changed.
+        victims: The models that it never sees, in the same forms; "none" or [] for none.
+        label: The true class, by name or index. By default, the surrogates' clean prediction.
+        target: The class to reach. By default any wrong class will do.
+        epsilon: The L∞ budget as a fraction of full scale, such as 0.01 or "16/255".
+        steps: T, the number of steps.
+        k: How steeply AIE shifts weight between the domains.
+        inner_steps: N, MetaSSA's meta-train steps and meta-test samples per step.
+        seed: With a file's content, it fixes every random draw for that file.
+        start: Where a clip's one-second window begins, in seconds; by default the loudest.
+        device: "cpu", "cuda" or "mps"; by default the fastest there is.
+        overwrite: Whether earlier results in `out` may be replaced. Inputs never are.
+        progress: Whether to show a progress bar.
+
+    Raises:
+        InputError: For an unusable option or model, or when no input can be attacked.
+    """
+    named = [Path(p) for p in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
+    folder = None if out is None else Path(out)
+    found = collect(named, folder, _only_kind(method))
+    kind = found.kind
+    settings = Settings.of(kind, method, epsilon, steps, k, inner_steps, seed, start, device)
+    output = None if folder is None else OutputFolder(folder, found.paths, overwrite)
+    panel = Panel.load(settings, surrogates, victims)
+    given, goal = (None if c is None else panel.class_index(c) for c in (label, target))
+    options = {**settings.as_dict(), **panel.as_dict(given, goal)}
+    repeatable = not (_is_object(surrogates) or _is_object(victims))
+    shell = command(list(map(str, named)), kind, options) if repeatable else None
+    report = Report(options, shell, [], found.skipped)
+
+    def usable() -> Iterator[Sample]:
+        for path in found.paths:
+            try:
+                sample = kind.read(path, settings.start)
+                check_target(settings, panel, sample, given, goal)
+                yield sample
+            except InputError as error:
+                report.skipped.append(Skipped(str(path), str(error)))
+                bar.total -= 1
+
+    def advance() -> None:
+        bar.update(len(report.results) + run.progress * len(run.samples) - bar.n)
+
+    samples, size = usable(), rows_per_pass(settings.device, math.prod(kind.shape))
+    title, total = METHODS[settings.method].title, len(found.paths)
+    with tqdm(desc=title, total=total, bar_format=_BAR, disable=not progress, delay=0.5) as bar:
+        try:
+            while batch := list(islice(samples, size)):
+                labels = None if given is None else [given] * len(batch)
+                run = Run(settings, panel, batch, labels, goal, advance)
+                for result in run.finish():
+                    report.results.append(output.save(result) if output else result)
+        finally:  # an interrupted run keeps what it has finished
+            if output and report.results:
+                output.save_report(report)
+    if not report.results:
+        raise InputError(report.skipped[-1].reason)
+    return report

@@ -1,0 +1,129 @@
+"""The `crossband` command. Each command imports what it needs, so that help comes at once."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import crossband
+from crossband.errors import InputError
+
+_DEVICE = "cpu, cuda or mps (default: the fastest there is)"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _attack(**options: Any) -> None:
+    report = crossband.attack(**options)
+    first = report.results[0].adversarial_file
+    saved = f"{first}, its clean file" if len(report.results) == 1 else "the files"
+    print(f"{report}\n\nSaved {saved} and {Path(options['out']) / 'result.json'}")
+
+
+def _train(**options: Any) -> None:
+    crossband.train(**options)
+
+
+def _ui(**options: Any) -> None:
+    from crossband.ui import launch
+
+    launch(**options)
+
+
+def _models() -> None:
+    from crossband.display import text_table
+    from crossband.models import MODELS, checkpoint, hub
+    from crossband.settings import DEFAULTS
+
+    rows = [("name", "input", "default role", "model", "weights")]
+    for name, entry in MODELS.items():
+        defaults = DEFAULTS[entry.kind]
+        role = "surrogate" if name in defaults.surrogates else "victim" * (name in defaults.victims)
+        if isinstance(entry.weights, Path):
+            card = checkpoint.read_card(entry.weights)
+            state = f"shipped; {card['accuracy']:.1%} on {card['data']} {card['test_split']}"
+        else:
+            state = "downloaded" if hub.cached(entry.weights) else "fetched on first use"
+            state += f": timm/{entry.weights}"
+        rows.append((name, entry.kind.name, role, f"{entry.title}: {entry.about}", state))
+    print(text_table(rows))
+
+
+def _methods() -> None:
+    from crossband.display import text_table
+    from crossband.methods import METHODS
+
+    rows = [
+        (name, ", ".join(kind.name for kind in m.kinds), f"{m.title}: {m.about}")
+        for name, m in METHODS.items()
+    ]
+    print(text_table([("name", "input", "method"), *rows]))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="crossband", description=crossband.__doc__)
+    parser.add_argument("--version", action="version", version=crossband.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: Any, about: str) -> Any:
+        sub = commands.add_parser(
+            name, help=about, description=about, argument_default=argparse.SUPPRESS
+        )
+        sub.set_defaults(run=run)
+        return sub.add_argument
+
+    add = command("attack", _attack, "attack clips or images and score the victims")
+    add("inputs", nargs="+", metavar="FILE_OR_FOLDER")
+    add("--out", required=True, metavar="DIR", help="folder for the files and result.json")
+    add("--method", metavar="NAME", help="see `crossband methods` (default: aie or metassa)")
+    add("--surrogates", metavar="A,B", help="models to follow; see `crossband models`")
+    add("--victims", metavar="A,B", help="models that the attack never sees, or none")
+    add("--label", metavar="CLASS", help="true class (default: the surrogates' prediction)")
+    add("--target", metavar="CLASS", help="class to reach (default: any wrong class)")
+    add("--epsilon", metavar="E", help="L∞ budget (default: 0.01 for audio, 16/255 for images)")
+    add("--steps", metavar="T", help="steps (default: 10)")
+    add("--k", help="slope of AIE's domain weight (default: 3)")
+    add("--inner-steps", metavar="N", help="MetaSSA's inner steps (default: 10)")
+    add("--seed", metavar="S", help="seed of the random draws (default: 0)")
+    add("--start", metavar="SECONDS", help="start of a clip's window (default: the loudest second)")
+    add("--device", metavar="D", help=_DEVICE)
+    add("--overwrite", action="store_true", help="replace earlier results in DIR")
+    add("--quiet", dest="progress", action="store_false", help="no progress bar")
+
+    add = command("ui", _ui, "open the app in the browser")
+    add("--host", help="address to listen on (default: 127.0.0.1)")
+    add("--port", type=int, help="port to listen on (default: the first free one from 7860)")
+
+    add = command("train", _train, "train audio classifiers on a labelled folder")
+    add("--data", required=True, metavar="FOLDER", help="UrbanSound8K, or a folder per class")
+    add("--out", required=True, metavar="DIR", help="folder for the weights and model cards")
+    add("--models", metavar="A,B", help="architectures to train (default: all)")
+    add("--width", metavar="W", help="width of each one (default: that of the shipped models)")
+    add("--epochs", metavar="E", help="passes over the clips (default: 70)")
+    add("--seed", metavar="S", help="seed of the weights and batches (default: 0)")
+    add("--device", metavar="D", help=_DEVICE)
+    add("--quiet", dest="progress", action="store_false", help="no progress bars")
+
+    command("models", _models, "list the models")
+    command("methods", _methods, "list the attack methods")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit status: 0 when done, 2 for bad input or usage, 130 when interrupted."""
+    try:
+        options = vars(_parser().parse_args(arguments))
+        options.pop("run")(**options)
+    except InputError as error:
+        print(f"crossband: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("crossband: interrupted; what was finished is saved", file=sys.stderr)
+        return 130
+    return 0

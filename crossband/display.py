@@ -1,0 +1,131 @@
+"""Results in words: plain text for the terminal, and HTML for notebooks."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+from html import escape
+from typing import TYPE_CHECKING
+
+from crossband.media import AUDIO, Kind, Levels
+
+if TYPE_CHECKING:
+    from crossband.results import Report, Result
+
+Table = Sequence[Sequence[str]]
+"""Rows of cells. The first row is the header."""
+
+
+def text_table(rows: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _html_table(rows: Table) -> str:
+    def line(row: Sequence[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
+
+    return f"<table>{line(rows[0], 'th')}{''.join(line(row, 'td') for row in rows[1:])}</table>"
+
+
+def data_uri(content: bytes, mime: str) -> str:
+    return f"data:{mime};base64,{base64.b64encode(content).decode()}"
+
+
+def distortion_figures(result: Result) -> dict[str, str]:
+    linf, l2, *_, quality = result.distortion.values()
+    if result.kind is AUDIO:
+        snr = "∞" if quality is None else f"{quality:.1f} dB"
+        return {"L∞": f"{linf:.4f}", "L2": f"{l2:.2f}", "SNR": snr}
+    return {"L∞": f"{255 * (linf or 0):.0f}/255", "L2": f"{l2:.2f}", "SSIM": f"{quality:.3f}"}
+
+
+def goal_line(result: Result) -> str:
+    source = "given" if result.label_source == "given" else "the surrogates' clean prediction"
+    target = "" if result.target is None else f"; target: {result.target}"
+    return f"Label: {result.label} ({source}){target}"
+
+
+def _result_lines(result: Result) -> list[str]:
+    notes = f" ({'; '.join(result.notes)})" if result.notes else ""
+    figures = ", ".join(f"{name} {value}" for name, value in distortion_figures(result).items())
+    lines = [f"{result.input}{notes}", goal_line(result)]
+    return [*lines, f"{figures}; {result.gradients} gradients"]
+
+
+def _result_table(result: Result) -> Table:
+    return [("model", "role", "clean", "adversarial", "verdict", "noise control")] + [
+        (
+            name,
+            v.role,
+            f"{v.before} {v.before_confidence:.0%}",
+            f"{v.after} {v.after_confidence:.0%}",
+            v.status,
+            f"{v.noise_status} ({v.noise})",
+        )
+        for name, v in result.models.items()
+    ]
+
+
+def _summary_table(report: Report) -> Table:
+    def share(part: int, whole: int) -> str:
+        return f"{part} ({part / whole:.0%})" if whole else "–"
+
+    return [("model", "role", "right on clean", "of those, fooled", "fooled by noise")] + [
+        (
+            name,
+            tally.role,
+            share(tally.right, len(report.results)),
+            share(tally.fooled, tally.right),
+            share(tally.fooled_by_noise, tally.right),
+        )
+        for name, tally in report.summary.items()
+    ]
+
+
+def _summary_line(report: Report) -> str:
+    label = report.settings["label"] or "the surrogates' clean prediction for each"
+    return f"{len(report.results)} files attacked. Label: {label}"
+
+
+def _skipped_lines(report: Report) -> list[str]:
+    return [f"Skipped {skipped.reason}" for skipped in report.skipped]
+
+
+def _player(kind: Kind, levels: Levels, caption: str) -> str:
+    if kind is AUDIO:
+        tag = f'<audio controls src="{data_uri(kind.encode(levels), "audio/wav")}"></audio>'
+    else:
+        tag = f'<img alt="{caption}" src="{data_uri(kind.encode(levels), "image/png")}">'
+    return f'<figure style="display:inline-block">{tag}<figcaption>{caption}</figcaption></figure>'
+
+
+def _paragraphs(lines: list[str]) -> str:
+    return "".join(f"<p>{escape(line)}</p>" for line in lines)
+
+
+def result_text(result: Result) -> str:
+    return "\n".join([*_result_lines(result), "", text_table(_result_table(result))])
+
+
+def result_html(result: Result) -> str:
+    clean = _player(result.kind, result.clean, "clean")
+    adversarial = _player(result.kind, result.adversarial, "adversarial")
+    table = _html_table(_result_table(result))
+    return _paragraphs(_result_lines(result)) + clean + adversarial + table
+
+
+def report_text(report: Report) -> str:
+    if len(report.results) == 1:
+        body = result_text(report.results[0])
+    else:
+        body = f"{_summary_line(report)}\n\n{text_table(_summary_table(report))}"
+    return "\n".join([body, *_skipped_lines(report)])
+
+
+def report_html(report: Report) -> str:
+    if len(report.results) == 1:
+        body = result_html(report.results[0])
+    else:
+        body = _paragraphs([_summary_line(report)]) + _html_table(_summary_table(report))
+    return body + _paragraphs(_skipped_lines(report))

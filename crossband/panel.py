@@ -1,0 +1,118 @@
+"""The models of one attack: who is a surrogate, who is a victim, and which classes they share."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from torch import Tensor
+
+from crossband import models
+from crossband.errors import InputError
+from crossband.methods import METHODS
+from crossband.models import Classifier, ModelSpec
+from crossband.settings import DEFAULTS, Settings
+
+Role = Literal["surrogate", "victim"]
+Models = ModelSpec | Sequence[ModelSpec] | Mapping[str, ModelSpec]
+"""One model, a list, names joined by commas, or a mapping that gives each model its name."""
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", " ", name).strip().casefold()
+
+
+def _named(chosen: Models) -> list[tuple[str | None, ModelSpec]]:
+    if isinstance(chosen, Mapping):
+        return list(chosen.items())
+    if isinstance(chosen, str):
+        chosen = [] if chosen == "none" else [n.strip() for n in chosen.split(",") if n.strip()]
+    specs = chosen if isinstance(chosen, Sequence) else [chosen]
+    return [(None, spec) for spec in dict.fromkeys(specs)]
+
+
+def _shared_classes(members: dict[str, Classifier]) -> Sequence[str]:
+    # A model that knows its class names goes first, and lends them to any that do not.
+    (name, first), *others = sorted(members.items(), key=lambda item: item[1].classes is None)
+    for other_name, other in others:
+        if other.outputs != first.outputs or other.classes not in (None, first.classes):
+            raise InputError(
+                f"{other_name} ({other.outputs} classes) and {name} ({first.outputs}) do not share "
+                "their classes: choose surrogates and victims that do"
+            )
+    return first.classes or [str(index) for index in range(first.outputs)]
+
+
+@dataclass(frozen=True)
+class Panel:
+    surrogates: dict[str, Classifier]
+    victims: dict[str, Classifier]
+    classes: Sequence[str]
+
+    @classmethod
+    def load(
+        cls, settings: Settings, surrogates: Models | None = None, victims: Models | None = None
+    ) -> Panel:
+        kind, defaults = settings.kind, DEFAULTS[settings.kind]
+        attackers = _named(defaults.surrogates if surrogates is None else surrogates)
+        attacking = [spec for _, spec in attackers]
+        if victims is None:
+            victims = [name for name in defaults.victims if name not in attacking]
+        targets = _named(victims)
+        if not attackers:
+            raise InputError("choose at least one surrogate")
+        for _, spec in attackers + targets:  # a misspelt name should not wait for a download
+            if models.is_catalogue_name(spec):
+                models.entry(str(spec), kind)
+        for _, spec in targets:
+            if spec in attacking:
+                shown = spec if isinstance(spec, str) else "a model"
+                raise InputError(f"{shown} cannot be a surrogate and a victim: victims stay unseen")
+
+        members: dict[str, Classifier] = {}
+        for name, spec in attackers + targets:
+            model = models.load(spec, kind, settings.device)
+            name = name or model.name
+            members[f"{name}-{len(members) + 1}" if name in members else name] = model
+        # A surrogate of the domain that a method ignores is never seen, which makes it a victim.
+        domain = METHODS[settings.method].domain
+        chosen = list(members.items())[: len(attackers)]
+        seen = {name: model for name, model in chosen if domain is None or model.domain == domain}
+        if not seen:
+            raise InputError(f"{settings.method} needs a surrogate of the {domain} domain")
+        unseen = {name: model for name, model in members.items() if name not in seen}
+        return cls(seen, unseen, _shared_classes(members))
+
+    def as_dict(self, label: int | None, target: int | None) -> dict[str, Any]:
+        """The models and classes of an attack, by their option names."""
+        return {
+            "surrogates": list(self.surrogates),
+            "victims": list(self.victims),
+            "label": None if label is None else self.classes[label],
+            "target": None if target is None else self.classes[target],
+        }
+
+    def role(self, name: str) -> Role:
+        return "surrogate" if name in self.surrogates else "victim"
+
+    def logits(self, signals: Tensor) -> dict[str, Tensor]:
+        """Every model's float32 logits, surrogates first."""
+        return {name: m.logits(signals) for name, m in (self.surrogates | self.victims).items()}
+
+    def class_index(self, wanted: str | int) -> int:
+        """A class by its name, in any case or spacing, or by its index from 0."""
+        names = [_plain(name) for name in self.classes]
+        if isinstance(wanted, str) and _plain(wanted) in names and wanted[0] != "-":
+            return names.index(_plain(wanted))
+        if re.fullmatch(r"-?\d+", text := str(wanted).strip()):
+            if not 0 <= int(text) < len(names):
+                raise InputError(f"class {text} is out of range: use 0 to {len(names) - 1}")
+            return int(text)
+        plain = _plain(text)
+        near = [name for name in names if plain and plain in name]
+        near = list(dict.fromkeys(near + difflib.get_close_matches(plain, names, 3, 0)))[:3]
+        nearest = ", ".join(self.classes[names.index(name)] for name in near)
+        raise InputError(f"no class is called {text!r}: the nearest are {nearest}")

@@ -1,0 +1,164 @@
+"""One attack on one batch of samples, with its verdicts. The API, CLI and UI all come here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attack_core.ascent import Notes, Step, random_signs
+from attack_core.ball import Ball
+from attack_core.noise import Noise
+from attack_core.problem import Goal, Meter, Problem
+from crossband import distortion
+from crossband.errors import InputError
+from crossband.media import Kind, Sample
+from crossband.methods import METHODS, Job
+from crossband.panel import Panel
+from crossband.results import Result, Verdict, status
+from crossband.settings import Settings
+
+
+def stack(kind: Kind, samples: Sequence[Sample]) -> Tensor:
+    return kind.to_tensor(np.stack([sample.levels for sample in samples]))
+
+
+def predicted_labels(panel: Panel, clean: Tensor) -> list[int]:
+    """The surrogates' joint prediction, which is the label when none is given."""
+    logits = [model.logits(clean) for model in panel.surrogates.values()]
+    return torch.stack(logits).mean(dim=0).argmax(dim=1).tolist()
+
+
+def check_target(
+    settings: Settings, panel: Panel, sample: Sample, label: int | None, target: int | None
+) -> None:
+    """Refuses a targeted attack that would succeed by doing nothing."""
+    if target is None:
+        return
+    if label is None:
+        (label,) = predicted_labels(panel, stack(settings.kind, [sample]))
+    if label == target:
+        raise InputError(
+            f"{sample.path.name}: its label is already {panel.classes[target]}, the target"
+        )
+
+
+class Run:
+    """Call `finish`, or iterate over `steps` and call `results` at any point.
+
+    `listener` is called after every backward pass, and stops the run by raising.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        panel: Panel,
+        samples: Sequence[Sample],
+        labels: Sequence[int] | None = None,
+        target: int | None = None,
+        listener: Callable[[], None] | None = None,
+    ) -> None:
+        self.settings, self.panel, self.samples, self.target = settings, panel, samples, target
+        self.clean = stack(settings.kind, samples)
+        self.labels_given = labels is not None
+        self.labels = predicted_labels(panel, self.clean) if labels is None else labels
+        self.meter = Meter(listener)
+        self.z = self.clean
+        self.notes: list[Notes] = []
+        self._method = METHODS[settings.method]
+        self._job = Job(
+            self._problem(self.meter),
+            list(panel.surrogates.values()),
+            settings.alpha,
+            settings.steps,
+            settings.k,
+            settings.inner_steps,
+        )
+
+    def _problem(self, meter: Meter) -> Problem:
+        kind, centre = self.settings.kind, self.clean.to(self.settings.device)
+        classes = self.labels if self.target is None else [self.target] * len(centre)
+        return Problem(
+            Ball(centre, kind.budget(self.settings.epsilon), kind.bounds),
+            Goal(torch.tensor(classes, device=centre.device), targeted=self.target is not None),
+            Noise(centre, self.settings.seed),
+            meter,
+        )
+
+    @property
+    def progress(self) -> float:
+        """The share of the attack's gradients that is spent."""
+        job = self._job
+        total = self._method.cost(job) * job.steps * len(job.surrogates) * len(self.samples)
+        return self.meter.gradients / total if total else 1.0
+
+    def steps(self) -> Iterator[Step]:
+        for step in self._method.recipe(self._job):
+            self.z = step.z
+            self.notes.append(step.notes)
+            yield step
+
+    def finish(self) -> list[Result]:
+        for _ in self.steps():
+            pass
+        return self.results()
+
+    def _scores(self, z: Tensor) -> dict[str, list[tuple[int, float]]]:
+        """Each model's class and confidence for every row of `z`, as it would be saved."""
+        kind = self.settings.kind
+        scores = {}
+        for name, logits in self.panel.logits(kind.to_tensor(kind.to_levels(z))).items():
+            confidence = logits.softmax(dim=1).amax(dim=1)
+            scores[name] = list(zip(logits.argmax(1).tolist(), confidence.tolist(), strict=True))
+        return scores
+
+    @cached_property
+    def _controls(self) -> list[dict[str, list[tuple[int, float]]]]:
+        (noisy,) = random_signs(self._problem(Meter()))
+        return [self._scores(self.clean), self._scores(noisy.z)]
+
+    def results(self, z: Tensor | None = None) -> list[Result]:
+        """The verdicts on `z`, by default the latest iterate."""
+        z = self.z if z is None else z
+        kind, classes = self.settings.kind, self.panel.classes
+        scores = [*self._controls, self._scores(z)]
+        names = self.notes[0] if self.notes else {}
+        traces = {n: torch.stack([notes[n] for notes in self.notes], 1).tolist() for n in names}
+
+        def verdict(name: str, row: int) -> Verdict:
+            (before, p_before), (noise, p_noise), (after, p_after) = (s[name][row] for s in scores)
+            return Verdict(
+                role=self.panel.role(name),
+                before=classes[before],
+                after=classes[after],
+                noise=classes[noise],
+                status=status(before, after, self.labels[row], self.target),
+                noise_status=status(before, noise, self.labels[row], self.target),
+                before_confidence=p_before,
+                after_confidence=p_after,
+                noise_confidence=p_noise,
+            )
+
+        return [
+            Result(
+                input=sample.path,
+                kind=kind,
+                clean=sample.levels,
+                adversarial=levels,
+                label=classes[self.labels[row]],
+                label_source="given" if self.labels_given else "surrogates",
+                target=None if self.target is None else classes[self.target],
+                gradients=self.meter.gradients // len(self.samples),
+                distortion=distortion.measure(kind, sample.levels, levels),
+                models={name: verdict(name, row) for name in scores[0]},
+                trace={name: trace[row] for name, trace in traces.items()},
+                start=sample.start,
+                notes=sample.notes,
+            )
+            for row, (sample, levels) in enumerate(
+                zip(self.samples, kind.to_levels(z), strict=True)
+            )
+        ]

@@ -1,0 +1,160 @@
+"""An attack's options: their defaults, their limits, and the command that repeats them."""
+
+from __future__ import annotations
+
+import math
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import torch
+
+from attack_core.fast import best_device
+from crossband.errors import InputError
+from crossband.media import AUDIO, IMAGE, Kind
+from crossband.methods import METHODS
+
+STEPS, K, INNER_STEPS = 10, 3.0, 10
+MAX_STEPS, MAX_K, MAX_INNER_STEPS, MAX_SEED = 1000, 100, 100, 2**32 - 1
+
+
+@dataclass(frozen=True)
+class Defaults:
+    method: str
+    epsilon: float
+    reach: float  # α = reach·ε / T, which is each paper's α at T = 10
+    surrogates: tuple[str, ...]
+    victims: tuple[str, ...]
+
+
+DEFAULTS = {
+    AUDIO: Defaults("aie", 0.01, 2, ("res18t", "res18f"), ("denst", "lstmt", "densf", "astf")),
+    IMAGE: Defaults(
+        "metassa",
+        16 / 255,
+        1,
+        ("inception_v3",),
+        ("inception_v4", "inception_resnet_v2", "resnet50", "vit_b16"),
+    ),
+}
+
+
+def number(name: str, value: Any, low: float, high: float = math.inf) -> float:
+    """`value` as a finite number in [low, high]. Text may be a fraction such as 16/255."""
+    try:
+        parsed = float(Fraction(value) if isinstance(value, str) and "/" in value else value)
+    except (TypeError, ValueError, ZeroDivisionError, OverflowError):
+        parsed = math.nan
+    if not (math.isfinite(parsed) and low <= parsed <= high):
+        span = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
+        raise InputError(f"{name} must be a number {span}, not {value!r}")
+    return parsed
+
+
+def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
+    if not (parsed := number(name, value, low, high)).is_integer():
+        raise InputError(f"{name} must be a whole number, not {value!r}")
+    return int(parsed)
+
+
+def _epsilon(value: Any, kind: Kind) -> float:
+    if (epsilon := number("epsilon", value, 0)) >= 1:
+        meaning = f"did you mean {epsilon:g}/{kind.scale}?"
+        raise InputError(f"epsilon is a fraction of full scale and must be below 1: {meaning}")
+    return epsilon
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    if name in (None, "auto"):
+        return best_device()
+    try:
+        device = torch.device(name)
+        if device.type not in ("cpu", "cuda", "mps"):
+            raise RuntimeError(device.type)
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"device {name!r} is not available here: try {best_device()}") from error
+    return device
+
+
+def format_epsilon(epsilon: float, kind: Kind) -> str:
+    levels = round(epsilon * kind.scale)
+    return f"{levels}/255" if kind is IMAGE and levels / 255 == epsilon else repr(epsilon)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Checked options. Build them with `Settings.of`."""
+
+    kind: Kind
+    method: str
+    epsilon: float
+    steps: int
+    k: float
+    inner_steps: int
+    seed: int
+    start: float | None
+    device: torch.device
+
+    @classmethod
+    def of(
+        cls,
+        kind: Kind,
+        method: str | None = None,
+        epsilon: float | str | None = None,
+        steps: int = STEPS,
+        k: float = K,
+        inner_steps: int = INNER_STEPS,
+        seed: int = 0,
+        start: float | None = None,
+        device: str | torch.device | None = None,
+    ) -> Settings:
+        method = (method or DEFAULTS[kind].method).lower()
+        known = [name for name, entry in METHODS.items() if kind in entry.kinds]
+        if method not in known:
+            choices = ", ".join(known)
+            raise InputError(f"no {kind.name} method is called {method!r}: choose from {choices}")
+        if start is not None and kind is not AUDIO:
+            raise InputError("start picks a window of a clip and does not apply to images")
+        return cls(
+            kind,
+            method,
+            _epsilon(DEFAULTS[kind].epsilon if epsilon is None else epsilon, kind),
+            whole("steps", steps, 1, MAX_STEPS),
+            number("k", k, 0, MAX_K),
+            whole("inner steps", inner_steps, 1, MAX_INNER_STEPS),
+            whole("seed", seed, 0, MAX_SEED),
+            None if start is None else number("start", start, 0),
+            choose_device(device),
+        )
+
+    @property
+    def alpha(self) -> float:
+        return DEFAULTS[self.kind].reach * self.kind.budget(self.epsilon) / self.steps
+
+    def as_dict(self) -> dict[str, Any]:
+        """The settings that this method reads, by their names in the Python API."""
+        return {
+            "method": self.method,
+            "epsilon": self.epsilon,
+            **{name: getattr(self, name) for name in METHODS[self.method].options},
+            "seed": self.seed,
+            "start": self.start,
+            "device": str(self.device),
+        }
+
+
+def command(inputs: Sequence[str], kind: Kind, options: dict[str, Any]) -> str:
+    """The shell command that attacks `inputs` with `options`, on whichever device it finds."""
+    words = ["crossband", "attack", *(f"./{i}" if i.startswith("-") else i for i in inputs)]
+    words += ["--out", "results"]
+    for name, value in options.items():
+        if name == "epsilon":
+            value = format_epsilon(value, kind)
+        elif isinstance(value, list):
+            value = ",".join(value) or "none"
+        if value is not None and name != "device":
+            words += [f"--{name.replace('_', '-')}", str(value)]
+    return shlex.join(words)

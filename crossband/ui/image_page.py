@@ -1,0 +1,142 @@
+"""The image page: the pictures, their wavelet bands, and fetching the models."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import gradio as gr
+from gradio.components import Component
+from tqdm.auto import tqdm
+
+from crossband import plots
+from crossband.errors import ModelUnavailableError
+from crossband.media import IMAGE, Levels
+from crossband.models import MODELS, hub
+from crossband.panel import Panel
+from crossband.results import Result
+from crossband.ui import views
+from crossband.ui.form import Form, Request, class_choices
+from crossband.ui.live import Emit, Updates
+from crossband.ui.page import Page
+
+_BANDS_NOTE = (
+    "One level of the Haar transform. Low is rebuilt from LL alone, and High is the rest; MetaSSA "
+    f"trains on Low. Details are grey at zero and amplified {plots.DETAIL_GAIN} times."
+)
+
+
+def _missing(names: Sequence[str]) -> list[str]:
+    return [name for name in names if not hub.cached(str(MODELS[name].weights))]
+
+
+def _bands(versions: dict[str, Levels]) -> str:
+    tiles = {version: plots.wavelet_tiles(levels) for version, levels in versions.items()}
+    columns = "".join(
+        "<div>"
+        + "".join(views.figure(f"{band}, {version}", tiles[version][band]) for version in tiles)
+        + "</div>"
+        for band in tiles["before"]
+    )
+    note = f'<p class="quiet">{_BANDS_NOTE}</p>'
+    return f'<section><h3>Wavelet bands</h3>{note}<div class="bands">{columns}</div></section>'
+
+
+class ImagePage(Page):
+    kind, title, noun, examples, first_drawing = IMAGE, "Images", "image", "images", 0.0
+
+    def __init__(self) -> None:
+        super().__init__()
+        form = self.form
+        self.tab.select(
+            self.open,
+            [form.source, form.surrogates, form.victims],
+            [self.status, form.label, form.target],
+            show_progress="hidden",
+            api_visibility="undocumented",
+        )
+
+    def open(
+        self, path: str | None, surrogates: list[str], victims: list[str]
+    ) -> Iterator[Updates]:
+        """Says what first use will fetch, and lists the classes, which takes importing timm."""
+        if not path and (missing := _missing(surrogates + victims)):
+            needed = ", ".join(f"{MODELS[name].title} ({MODELS[name].about})" for name in missing)
+            detail = f"The first image downloads these from huggingface.co: {needed}."
+            yield {self.status: views.message("Pick an example, or bring your own image", detail)}
+        classes = hub.imagenet_classes()
+        yield {
+            self.form.label: gr.update(choices=class_choices(Form.NO_LABEL, classes)),
+            self.form.target: gr.update(choices=class_choices(Form.NO_TARGET, classes)),
+        }
+
+    def load(self, request: Request, emit: Emit) -> Panel:
+        names = request.surrogates + request.victims
+        missing, status = _missing(names), self.status
+
+        class Bar(tqdm):
+            def __init__(self, *args: Any, **options: Any) -> None:
+                options.pop("name", None)
+                super().__init__(*args, **{**options, "disable": False, "file": io.StringIO()})
+
+            def display(self, *_: Any, **__: Any) -> None:
+                detail = f"{self.n / 1e6:.0f} of {(self.total or 0) / 1e6:.0f} MB, once only"
+                share = self.n / self.total if self.total else 0
+                emit({status: views.message(text, detail, progress=share)})
+
+        for index, name in enumerate(missing):
+            text = f"Downloading {MODELS[name].title} ({index + 1} of {len(missing)})"
+            emit({status: views.message(text, progress=0)})
+            try:
+                hub.fetch(str(MODELS[name].weights), Bar)
+            except ModelUnavailableError as error:
+                titles = ", ".join(MODELS[name].title for name in missing[index:])
+                raise ModelUnavailableError(
+                    f"Missing models: {titles}. {error}. The audio page needs no download."
+                ) from error
+        emit({status: views.message("Loading the models…")})
+        return super().load(request, emit)
+
+    def classes(self) -> Sequence[str]:
+        return ()
+
+    def build_source(self) -> Component:
+        source = gr.Image(
+            label="Your image",
+            sources=["upload", "webcam", "clipboard"],
+            type="filepath",
+            format="png",
+            image_mode=None,
+            height=250,
+            buttons=[],
+            elem_id="image-source",
+        )
+        # Gradio would open the file itself, and fail on a bad one without naming the cause.
+        source.preprocess = lambda payload: payload and payload.path  # type: ignore[method-assign,assignment,return-value]
+        return source
+
+    def build_displays(self) -> list[Component]:
+        self.pictures, self.bands = gr.HTML(), gr.HTML()
+        return [self.pictures, self.bands]
+
+    def draw_clean(self, clean: Levels) -> Updates:
+        figure = views.figure("Clean", IMAGE.encode(clean))
+        return {
+            self.pictures: f'<div class="pictures">{figure}</div>',
+            self.bands: _bands({"before": clean}),
+        }
+
+    def draw_attack(self, result: Result) -> Updates:
+        linf = result.distortion["linf"]
+        gain = f", magnified {0.5 / linf:.0f} times" if linf else ""
+        shown = {
+            "Clean": result.clean,
+            "Adversarial": result.adversarial,
+            f"Perturbation{gain}": plots.magnified(result.clean, result.adversarial),
+        }
+        figures = "".join(views.figure(name, IMAGE.encode(x)) for name, x in shown.items())
+        return {
+            self.pictures: f'<div class="pictures">{figures}</div>',
+            self.bands: _bands({"before": result.clean, "after": result.adversarial}),
+        }
