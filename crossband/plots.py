@@ -20,7 +20,7 @@ from meta_core.wavelets import low_part, subbands
 BLUE, ORANGE, GREEN = "#1f83c4", "#d55e00", "#009e73"
 _INK = "#7c8492"
 _DECIBELS = (10 * np.log10(FLOOR), 45)
-DETAIL_GAIN = 3
+DETAIL_GAIN = 5
 
 _mel = LogMel()
 
@@ -74,8 +74,8 @@ def waveform_and_mel(wave: Tensor, peak: float, colour: str) -> bytes:
 
 def per_step(series: Mapping[str, Sequence[float]]) -> bytes:
     """Values in [0, 1] against the step. The lines differ in colour and marker."""
-    figure = Figure((5.8, 2.1), dpi=130)
-    axes = _axes(figure, (0.07, 0.2, 0.91, 0.66))
+    figure = Figure((4.7, 2.0), dpi=130)
+    axes = _axes(figure, (0.08, 0.21, 0.9, 0.64))
     styles = [(GREEN, "o-"), (BLUE, "s--"), (ORANGE, "^:")]
     for (name, values), (colour, style) in zip(series.items(), styles, strict=False):
         steps = range(1, len(values) + 1)
@@ -83,7 +83,7 @@ def per_step(series: Mapping[str, Sequence[float]]) -> bytes:
     axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.5, 1])
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     _caption(figure, 0.53, 0.02, "step", "center")
-    figure.legend(loc="upper center", ncols=3, frameon=False, fontsize=9, labelcolor=_INK)
+    figure.legend(loc="upper center", ncols=3, columnspacing=1, frameon=False, fontsize=9, labelcolor=_INK)
     return _png(figure)
 
 

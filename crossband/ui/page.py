@@ -64,10 +64,11 @@ class Page(ABC):
                 with gr.Column(scale=4, min_width=300, elem_classes="side"):
                     source = self.build_source()
                     paths = sorted((ASSETS / "examples" / self.examples).iterdir())
+                    names = [views.words(path.stem) for path in paths]
                     gr.Examples(
                         [str(path) for path in paths],
                         source,
-                        example_labels=[views.words(path.stem) for path in paths],
+                        example_labels=names if isinstance(source, gr.Audio) else None,
                         api_visibility="undocumented",
                     )
                     with gr.Row():

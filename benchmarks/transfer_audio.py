@@ -1,0 +1,43 @@
+"""Success rates of the audio attacks from Res18T and Res18F on UrbanSound8K's fold 10.
+
+    python -m benchmarks.transfer_audio FOLDER --journal FILE
+
+FOLDER is the data set in its official layout. A run that is interrupted goes on from its journal.
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from benchmarks.transfer import Record, attack_all, print_rates, rate
+from crossband import datasets
+from crossband.media import AUDIO
+from crossband.settings import Settings
+
+
+def both_surrogates(records: list[Record]) -> str:
+    pairs = [[r["models"][name]["status"] for name in ("res18t", "res18f")] for r in records]
+    right = [pair for pair in pairs if "already wrong" not in pair]
+    return f"{rate([pair == ['fooled'] * 2 for pair in right])} of {len(right)} clips"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--journal", type=Path, required=True)
+    parser.add_argument("--methods", default="time-only,frequency-only,ie,aie")
+    args = parser.parse_args()
+    labels = datasets.read(args.folder).test
+    runs = {
+        method: attack_all(Settings.of(AUDIO, method), labels, args.journal)
+        for method in args.methods.split(",")
+    }
+    print_rates(runs)
+    print("\nRes18T and Res18F fooled at once, % of the clips that both got right\n")
+    for method, records in runs.items():
+        print(f"{method}: {both_surrogates(records)}")
+
+
+if __name__ == "__main__":
+    main()

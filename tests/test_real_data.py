@@ -1,0 +1,51 @@
+"""Small samples of the tuning splits. The full measurements are in `benchmarks/`."""
+
+import csv
+
+import pytest
+import torch
+
+from crossband import datasets, models
+from crossband.media import AUDIO, IMAGE
+from crossband.models import MODELS, checkpoint
+from crossband.panel import Panel
+from crossband.run import Run, stack
+from crossband.settings import Settings
+
+
+def count(results, names, field):
+    return sum(getattr(r.models[name], field) == "fooled" for r in results for name in names)
+
+
+def test_the_model_cards_state_the_accuracy_of_the_shipped_weights(data):
+    test = datasets.read(data / "urbansound8k").test
+    clips = stack(AUDIO, [AUDIO.read(path, None) for path in test])
+    for name, entry in MODELS.items():
+        if entry.kind is AUDIO:
+            predictions = models.load(name, AUDIO, torch.device("cpu")).logits(clips).argmax(1)
+            accuracy = (predictions == torch.tensor(list(test.values()))).double().mean()
+            stated = checkpoint.read_card(entry.weights)["accuracy"]
+            assert float(accuracy) == pytest.approx(stated, abs=0.004), name
+
+
+def test_aie_transfers_to_frequency_victims_more_than_noise(data):
+    labelled = list(datasets.read(data / "urbansound8k").train.items())[::45]
+    samples = [AUDIO.read(path, None) for path, _ in labelled]
+    settings = Settings.of(AUDIO)
+    results = Run(settings, Panel.load(settings), samples, [y for _, y in labelled]).finish()
+    victims = ("densf", "astf")
+    assert count(results, victims, "status") >= count(results, victims, "noise_status") + 10
+
+
+def test_metassa_transfers_between_real_networks(data, fetch):
+    fetch("resnet18", "resnet50")
+    folder = data / "imagenet-compatible"
+    with (folder / "images.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))[:8]
+    samples = [IMAGE.read(folder / "images" / f"{row['ImageId']}.png", None) for row in rows]
+    settings = Settings.of(IMAGE, steps=5, inner_steps=3)
+    panel = Panel.load(settings, "resnet18", "resnet50")
+    results = Run(settings, panel, samples, [int(row["TrueLabel"]) - 1 for row in rows]).finish()
+    assert (
+        count(results, ["resnet50"], "status") >= count(results, ["resnet50"], "noise_status") + 4
+    )
