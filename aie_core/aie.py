@@ -43,17 +43,28 @@ class InterDomain:
 
     def __call__(self, z: Tensor, _: Gradient) -> tuple[Tensor, Notes]:
         problem, n_w, n_s = self.problem, len(self.time), len(self.frequency)
+
+        def gradient(u: Tensor) -> Tensor:
+            if u is z:  # one forward pass of each model serves all its backward passes at z
+                return backward(problem, fuse(f_w, f_s, eta[:, None]), leaf, n_w + n_s, retain=True)
+            weights = eta.repeat(len(u) // len(z))[:, None]
+
+            def fused(v: Tensor, rows: slice) -> Tensor:
+                return fuse(
+                    mean_logits(self.time, v), mean_logits(self.frequency, v), weights[rows]
+                )
+
+            return differentiate(problem, fused, u, n_w + n_s)
+
         with torch.enable_grad():
-            # One forward pass of each model serves all three of its backward passes.
-            z = z.detach().requires_grad_()
-            f_w, f_s = mean_logits(self.time, z), mean_logits(self.frequency, z)
-            g_w = backward(problem, f_w, z, n_w, retain=True)
-            g_s = backward(problem, f_s, z, n_s, retain=True)
-            g = backward(problem, fuse(f_w, f_s, 0.5), z, n_w + n_s, retain=True)
+            leaf = z.detach().requires_grad_()
+            f_w, f_s = mean_logits(self.time, leaf), mean_logits(self.frequency, leaf)
+            g_w = backward(problem, f_w, leaf, n_w, retain=True)
+            g_s = backward(problem, f_s, leaf, n_s, retain=True)
+            g = backward(problem, fuse(f_w, f_s, 0.5), leaf, n_w + n_s, retain=True)
             c_w, c_s = self._agreement(z, g_w, g_s, g)
             eta = domain_weight(c_w, c_s, self.k)
-            fused = fuse(f_w, f_s, eta[:, None])
-            direction, notes = self.base(z, lambda u: backward(problem, fused, u, n_w + n_s))
+            direction, notes = self.base(z, gradient)
         return direction, {**notes, "eta": eta, "c_w": c_w, "c_s": c_s}
 
     @torch.no_grad()
@@ -77,13 +88,14 @@ def aie(
     alpha: float,
     steps: int,
     k: float,
+    base: Rule | None = None,
 ) -> Iterator[Step]:
-    """AIE on MI-FGSM.
+    """AIE on top of `base`, by default MI-FGSM.
 
     With k = 0 it is IE: η stays at 0.5 and needs no probes. With models of one domain alone, η is
     1 (time) or 0 (frequency).
     """
-    rule: Rule = Momentum()
+    rule = base or Momentum()
     if time and frequency and k:
         rule = InterDomain(problem, time, frequency, rule, alpha, k)
     domains = [models for models in (time, frequency) if models]

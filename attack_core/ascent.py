@@ -16,6 +16,9 @@ Notes = dict[str, Tensor]
 Rule = Callable[[Tensor, Gradient], tuple[Tensor, Notes]]
 """Iterate and Gradient to a direction. A rule may keep state, so it serves one attack."""
 
+Estimate = Callable[[Tensor, Gradient], Tensor]
+"""Iterate and Gradient to the g that enters the momentum."""
+
 
 @dataclass(frozen=True)
 class Step:
@@ -28,27 +31,39 @@ def ascend(
     problem: Problem,
     rule: Rule,
     gradient: Gradient,
-    alpha: float,
+    alpha: float | Callable[[Tensor], Tensor],
     steps: int,
     start: Tensor | None = None,
 ) -> Iterator[Step]:
-    """z ← Π(z + α·sign(rule(z))), `steps` times, from `start` or the clean input."""
+    """z ← Π(z + α·sign(rule(z))), `steps` times, from `start` or the clean input.
+
+    `alpha` is the step size, or a function from the direction to each element's step size.
+    """
     z = problem.ball.centre if start is None else start
     for _ in range(steps):
         direction, notes = rule(z, gradient)
-        z = problem.meter.trial = problem.ball.step(z, direction, alpha)
+        size = alpha(direction) if callable(alpha) else alpha
+        z = problem.meter.trial = problem.ball.step(z, direction, size)
         yield Step(z, direction, notes)
 
 
+@dataclass
 class Momentum:
-    """MI-FGSM (Dong et al. 2018): m ← μm + n(G(z))."""
+    """MI-FGSM (Dong et al. 2018): m ← μm + n(g).
 
-    def __init__(self, mu: float = 1.0) -> None:
-        self.mu = mu
-        self.m: Tensor | float = 0.0
+    g is G(z), or what `estimate` makes of G around z, passed through `smooth`. With `look_ahead`
+    at α, it is taken at z + αμm, which is NI-FGSM (Lin et al. 2020).
+    """
+
+    estimate: Estimate = lambda z, gradient: gradient(z)
+    mu: float = 1.0
+    look_ahead: float = 0.0
+    smooth: Callable[[Tensor], Tensor] = lambda g: g
+    m: Tensor | float = 0.0
 
     def __call__(self, z: Tensor, gradient: Gradient) -> tuple[Tensor, Notes]:
-        self.m = m = normalise(gradient(z)) + self.mu * self.m
+        point = z + self.look_ahead * self.mu * self.m if self.look_ahead else z
+        self.m = m = normalise(self.smooth(self.estimate(point, gradient))) + self.mu * self.m
         return m, {}
 
 

@@ -13,6 +13,9 @@ class Ball:
         self._lower = (centre - epsilon).clamp(*bounds)
         self._upper = (centre + epsilon).clamp(*bounds)
 
-    def step(self, z: Tensor, direction: Tensor, alpha: float) -> Tensor:
+    def project(self, z: Tensor) -> Tensor:
+        return z.clamp(self._lower, self._upper)
+
+    def step(self, z: Tensor, direction: Tensor, alpha: Tensor | float) -> Tensor:
         """Π(z + α·sign(direction))."""
-        return z.add(direction.sign(), alpha=alpha).clamp(self._lower, self._upper)
+        return self.project(z + alpha * direction.sign())

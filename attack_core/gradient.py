@@ -29,6 +29,11 @@ def mean_logits(models: Sequence[Model], z: Tensor) -> Tensor:
     return torch.stack([model(z).float() for model in models]).mean(dim=0)
 
 
+def per_row(values: Tensor, like: Tensor) -> Tensor:
+    """One value for each row of `like`, shaped to broadcast over it."""
+    return values.view(-1, *[1] * (like.ndim - 1))
+
+
 def normalise(gradient: Tensor) -> Tensor:
     """n(g): each row over its mean absolute value. Zero stays zero."""
     gradient = gradient.nan_to_num(0.0, 0.0, 0.0)
@@ -45,17 +50,24 @@ def backward(
     retain: bool = False,
 ) -> Tensor:
     """∇z of the loss of `logits`, which came through `models` models. All cost is counted here."""
-    loss = problem.goal.loss(logits, examples).sum()
-    (gradient,) = torch.autograd.grad(loss, z, retain_graph=retain)
+    # The margin is differentiated and the loss's slope applied afterwards: inside the network,
+    # so small a factor would round to zero.
+    margin = problem.goal.margin(logits, examples)
+    (gradient,) = torch.autograd.grad(margin.sum(), z, retain_graph=retain)
     problem.meter.spend(len(z) * models)
-    return gradient
+    return gradient * per_row(problem.goal.slope(margin), z)
 
 
 def differentiate(
-    problem: Problem, logits_of: Callable[[Tensor, slice], Tensor], z: Tensor, models: int
+    problem: Problem,
+    logits_of: Callable[[Tensor, slice], Tensor],
+    z: Tensor,
+    models: int,
+    examples: Tensor | None = None,
 ) -> Tensor:
     """G(z), in passes that fit the device. `logits_of` gets each pass and its rows of `z`."""
-    examples = torch.arange(len(z), device=z.device) % len(problem.ball.centre)
+    if examples is None:
+        examples = torch.arange(len(z), device=z.device) % len(problem.ball.centre)
     size = rows_per_pass(z.device, z[0].numel())
     gradients = []
     for start in range(0, len(z), size):
@@ -66,9 +78,18 @@ def differentiate(
     return torch.cat(gradients)
 
 
-def gradient_of(problem: Problem, models: Sequence[Model]) -> Gradient:
-    """G(z) of the models' mean logits."""
-    return lambda z: differentiate(problem, lambda u, _: mean_logits(models, u), z, len(models))
+def gradient_of(
+    problem: Problem, models: Sequence[Model], examples: Tensor | None = None
+) -> Gradient:
+    """G(z) of the models' mean logits, for the whole batch or for some of its `examples`."""
+    return lambda z: differentiate(
+        problem, lambda u, _: mean_logits(models, u), z, len(models), examples
+    )
+
+
+def mean_over(gradient: Gradient, points: Sequence[Tensor]) -> Tensor:
+    """The mean of G at several points, taken as one batch."""
+    return gradient(torch.cat(list(points))).unflatten(0, (len(points), -1)).mean(dim=0)
 
 
 def with_gaussian_noise(problem: Problem, gradient: Gradient, sigma: float) -> Gradient:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from attack_core.ball import Ball
 from attack_core.noise import Noise
@@ -19,17 +20,21 @@ class Goal:
     labels: Tensor
     targeted: bool = False
 
-    def loss(self, logits: Tensor, examples: Tensor | None = None) -> Tensor:
-        """The loss to climb, per row: logsumexp(other logits) − own logit, negated if targeted.
-
-        Cross-entropy is softplus of this margin, so their gradients point the same way. This one
-        does not underflow to zero on a confident model. `examples` gives each row's example.
-        """
+    def margin(self, logits: Tensor, examples: Tensor | None = None) -> Tensor:
+        """logsumexp(other logits) − own logit, per row. `examples` gives each row's example."""
         labels = (self.labels if examples is None else self.labels[examples])[:, None]
         logits = logits.float()
-        others = logits.scatter(1, labels, -torch.inf).logsumexp(dim=1)
-        margin = others - logits.gather(1, labels)[:, 0]
-        return -margin if self.targeted else margin
+        return logits.scatter(1, labels, -torch.inf).logsumexp(1) - logits.gather(1, labels)[:, 0]
+
+    def loss(self, logits: Tensor) -> Tensor:
+        """What attacks climb: cross-entropy, which is softplus(margin); negated if targeted."""
+        entropy = softplus(self.margin(logits))
+        return -entropy if self.targeted else entropy
+
+    def slope(self, margin: Tensor) -> Tensor:
+        """d loss / d margin, kept from underflowing to zero on a confident model."""
+        slope = margin.detach().sigmoid().clamp(min=1e-20)
+        return -slope if self.targeted else slope
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -32,7 +32,7 @@ def _only_kind(method: str | None) -> Kind | None:
 
 def _is_object(chosen: Models | None) -> bool:
     specs = chosen if isinstance(chosen, list | tuple) else [chosen]
-    return any(isinstance(spec, torch.nn.Module | Mapping) for spec in specs)
+    return not all(isinstance(spec, str | Path | None) for spec in specs)
 
 
 @torch.inference_mode(False)
@@ -65,6 +65,7 @@ def attack(
         surrogates: The models whose gradients the attack follows: catalogue names, files from
             `crossband train`, or modules from raw input to logits, which are copied, not changed.
         victims: The models that it never sees, in the same forms; "none" or [] for none.
+            A defence goes in front of a name ("jpeg+resnet50"), or around it (`Purified`).
         label: The true class, by name or index. By default, the surrogates' clean prediction.
         target: The class to reach. By default any wrong class will do.
         epsilon: The L∞ budget as a fraction of full scale, such as 0.01 or "16/255".

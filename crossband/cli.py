@@ -66,6 +66,19 @@ def _methods() -> None:
     print(text_table([("name", "input", "method"), *rows]))
 
 
+def _defences() -> None:
+    from crossband.defences import DEFENCES
+    from crossband.display import text_table
+
+    rows = [
+        (name, kind.name, f"{d.about} = {d.strength:g}")
+        for kind, defences in DEFENCES.items()
+        for name, d in defences.items()
+    ]
+    print(text_table([("name", "input", "defence; default strength"), *rows]))
+    print("\nPut one in front of a victim: --victims jpeg+resnet50,jpeg:50+vit_b16")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="crossband", description=crossband.__doc__)
     parser.add_argument("--version", action="version", version=crossband.__version__)
@@ -112,6 +125,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command("models", _models, "list the models")
     command("methods", _methods, "list the attack methods")
+    command("defences", _defences, "list the defences that a victim can have")
     return parser
 
 

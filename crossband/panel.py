@@ -64,17 +64,19 @@ class Panel:
         targets = _named(victims)
         if not attackers:
             raise InputError("choose at least one surrogate")
-        for _, spec in attackers + targets:  # a misspelt name should not wait for a download
-            if models.is_catalogue_name(spec):
-                models.entry(str(spec), kind)
+        if len(attackers) < (least := METHODS[settings.method].least_surrogates):
+            raise InputError(f"{settings.method} needs at least {least} surrogates")
+        loaders = [
+            (n, models.loader(spec, kind, settings.device)) for n, spec in attackers + targets
+        ]
         for _, spec in targets:
             if spec in attacking:
                 shown = spec if isinstance(spec, str) else "a model"
                 raise InputError(f"{shown} cannot be a surrogate and a victim: victims stay unseen")
 
         members: dict[str, Classifier] = {}
-        for name, spec in attackers + targets:
-            model = models.load(spec, kind, settings.device)
+        for name, load in loaders:
+            model = load()
             name = name or model.name
             members[f"{name}-{len(members) + 1}" if name in members else name] = model
         # A surrogate of the domain that a method ignores is never seen, which makes it a victim.

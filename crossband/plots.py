@@ -83,7 +83,9 @@ def per_step(series: Mapping[str, Sequence[float]]) -> bytes:
     axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.5, 1])
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     _caption(figure, 0.53, 0.02, "step", "center")
-    figure.legend(loc="upper center", ncols=3, columnspacing=1, frameon=False, fontsize=9, labelcolor=_INK)
+    figure.legend(
+        loc="upper center", ncols=3, columnspacing=1, frameon=False, fontsize=9, labelcolor=_INK
+    )
     return _png(figure)
 
 

@@ -72,6 +72,7 @@ class Run:
         self._job = Job(
             self._problem(self.meter),
             list(panel.surrogates.values()),
+            self.labels,
             settings.alpha,
             settings.steps,
             settings.k,
@@ -91,8 +92,7 @@ class Run:
     @property
     def progress(self) -> float:
         """The share of the attack's gradients that is spent."""
-        job = self._job
-        total = self._method.cost(job) * job.steps * len(job.surrogates) * len(self.samples)
+        total = self._method.cost(self._job) * len(self.panel.surrogates) * len(self.samples)
         return self.meter.gradients / total if total else 1.0
 
     def steps(self) -> Iterator[Step]:

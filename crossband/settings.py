@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import torch
@@ -15,6 +13,7 @@ from attack_core.fast import best_device
 from crossband.errors import InputError
 from crossband.media import AUDIO, IMAGE, Kind
 from crossband.methods import METHODS
+from crossband.numbers import number, whole
 
 STEPS, K, INNER_STEPS = 10, 3.0, 10
 MAX_STEPS, MAX_K, MAX_INNER_STEPS, MAX_SEED = 1000, 100, 100, 2**32 - 1
@@ -39,24 +38,6 @@ DEFAULTS = {
         ("inception_v4", "inception_resnet_v2", "resnet50", "vit_b16"),
     ),
 }
-
-
-def number(name: str, value: Any, low: float, high: float = math.inf) -> float:
-    """`value` as a finite number in [low, high]. Text may be a fraction such as 16/255."""
-    try:
-        parsed = float(Fraction(value) if isinstance(value, str) and "/" in value else value)
-    except (TypeError, ValueError, ZeroDivisionError, OverflowError):
-        parsed = math.nan
-    if not (math.isfinite(parsed) and low <= parsed <= high):
-        span = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
-        raise InputError(f"{name} must be a number {span}, not {value!r}")
-    return parsed
-
-
-def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
-    if not (parsed := number(name, value, low, high)).is_integer():
-        raise InputError(f"{name} must be a whole number, not {value!r}")
-    return int(parsed)
 
 
 def _epsilon(value: Any, kind: Kind) -> float:
@@ -129,6 +110,10 @@ class Settings:
             None if start is None else number("start", start, 0),
             choose_device(device),
         )
+
+    @property
+    def total_steps(self) -> int:
+        return self.steps if "steps" in METHODS[self.method].options else 1
 
     @property
     def alpha(self) -> float:

@@ -19,7 +19,8 @@ from crossband import datasets, files
 from crossband.errors import InputError
 from crossband.media import AUDIO, audio
 from crossband.models import checkpoint, load
-from crossband.settings import MAX_SEED, choose_device, whole
+from crossband.numbers import whole
+from crossband.settings import MAX_SEED, choose_device
 
 EPOCHS = 70
 # Only a 2-D convolution knows that a sound moved in pitch is much the same sound. The other models

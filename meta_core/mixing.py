@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from attack_core.gradient import Gradient, differentiate
+from attack_core.gradient import Gradient, differentiate, per_row
 from attack_core.problem import Problem
 from meta_core.blocks import Tapped
 from meta_core.wavelets import low_part
@@ -20,33 +20,37 @@ def mixing_draws(uniform: Tensor, blocks: int) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class Mixer:
-    """A model with the features of each clean example's low and high parts at hand."""
+    """A model with the features of each clean example's low and high parts at hand.
 
-    def __init__(self, model: Tapped, clean: Tensor) -> None:
-        low = low_part(clean)
+    Without `split` it mixes in those of the whole clean example, with the weight a: FM(z, x).
+    """
+
+    def __init__(self, model: Tapped, clean: Tensor, split: bool = True) -> None:
         self.model, self.examples = model, len(clean)
-        self.low, self.high = model.features(low), model.features(clean - low)
+        parts = [low := low_part(clean), clean - low] if split else [clean]
+        self.features = [model.features(part) for part in parts]
 
     def __call__(self, z: Tensor, uniform: Tensor, first_row: int = 0) -> Tensor:
         """Logits with a·f(x_l) + b·f(x_h) + (1 − a − b)·f(z) at each row's own block."""
-        block, a, b = mixing_draws(uniform, len(self.model.blocks))
+        block, *weights = mixing_draws(uniform, len(self.model.blocks))
 
         def mix(index: int, features: Tensor) -> Tensor:
             here = block == index
             if not here.any():
                 return features
-            shape = (-1,) + (1,) * (features.ndim - 1)
-            a_here, b_here = ((weight * here).view(shape).to(features) for weight in (a, b))
             examples = (first_row + torch.arange(len(z))) % self.examples
-            clean = a_here * self.low[index][examples] + b_here * self.high[index][examples]
-            return features * (1 - a_here - b_here) + clean
+            mixed = features
+            for weight, clean in zip(weights, self.features, strict=False):
+                share = per_row(weight * here, features).to(features)
+                mixed = mixed + share * (clean[index][examples] - features)
+            return mixed
 
         return self.model(z, mix)
 
 
-def mixed_gradient(problem: Problem, models: Sequence[Tapped]) -> Gradient:
+def mixed_gradient(problem: Problem, models: Sequence[Tapped], split: bool = True) -> Gradient:
     """AFM: the gradient of the models' mean logits, with a fresh mix for every row and model."""
-    mixers = [Mixer(model, problem.ball.centre) for model in models]
+    mixers = [Mixer(model, problem.ball.centre, split) for model in models]
 
     def gradient(z: Tensor) -> Tensor:
         draws = [problem.noise.choices(len(z), 3) for _ in mixers]

@@ -39,20 +39,22 @@ def test_normalise_divides_each_example_by_its_own_mean():
 
 def test_the_loss_by_hand():
     logits = T([[1.0, math.log(2), math.log(3)]])
-    assert_close(Goal(T([0])).loss(logits), T([math.log(5) - 1]))
-    assert_close(Goal(T([0]), targeted=True).loss(logits), T([1 - math.log(5)]))
+    assert_close(Goal(T([0])).margin(logits), T([math.log(5) - 1]))
+    assert_close(Goal(T([0])).loss(logits), T([math.log(5 + math.e) - 1]))
+    assert_close(Goal(T([0]), targeted=True).loss(logits), T([1 - math.log(5 + math.e)]))
 
 
-def test_the_loss_points_where_cross_entropy_does():
+def test_the_gradient_is_that_of_cross_entropy():
     x, model = rand(2, 3, 9, 9).requires_grad_(), image_net()
-    (expected,) = torch.autograd.grad(F.cross_entropy(model(x), T([1, 3])), x)
+    (expected,) = torch.autograd.grad(F.cross_entropy(model(x), T([1, 3]), reduction="sum"), x)
     actual = gradient_of(problem(x.detach(), [1, 3]), [model])(x)
-    assert_close(normalise(actual), normalise(expected), atol=1e-4, rtol=1e-4)
+    assert_close(actual, expected, atol=1e-8, rtol=1e-4)
 
 
 def test_a_saturated_model_still_has_a_gradient():
     x = T([[1.0, 0.0]])
-    assert_close(gradient_of(problem(x, [0]), [lambda z: 1000 * z])(x), T([[-1000.0, 1000.0]]))
+    g = gradient_of(problem(x, [0]), [lambda z: 1000 * z])(x)
+    assert_close(normalise(g), T([[-1.0, 1.0]]))
 
 
 def test_an_ensemble_gradient_matches_finite_differences():

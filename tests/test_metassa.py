@@ -77,8 +77,8 @@ def test_two_meta_steps_by_hand():
     train = iter(T([[[3.0, 1]], [[1, -3]], [[-1, 0]], [[-1, 0]]]))
     test = iter(T([[[1.0, 1], [0, 4]], [[1, -3], [1, -3]]]))
     tested = []
-    rule = MetaStep(p, lambda _: next(train), alpha=0.1, inner_steps=2)
-    first, second = ascend(p, rule, lambda z: tested.append(z) or next(test), 0.1, 2)
+    phases = [(lambda _: next(train), lambda z: tested.append(z) or next(test))]
+    first, second = ascend(p, MetaStep(p, phases, alpha=0.1, inner_steps=2), None, 0.1, 2)
     # g_tr goes (1.5, 0.5), (2, −1); g_te is the mean of (1, 1) and (0, 2).
     assert_close(tested[0], T([[0.6, 0.6], [0.65, 0.5]]))
     assert_close(first.direction, T([[2 + 0.5, -1 + 1.5]]))

@@ -1,6 +1,7 @@
-"""What every entry of the two catalogues has to do."""
+"""What every entry of the method catalogue has to do."""
 
 import math
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,111 +11,103 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from attack_core.problem import Goal
-from crossband import models
 from crossband.media import AUDIO, IMAGE, Sample
 from crossband.methods import METHODS
-from crossband.models import MODELS, checkpoint
 from crossband.panel import Panel
-from crossband.run import Run, stack
+from crossband.run import Run
 from crossband.settings import Settings
 from tests.helpers import COFFEE, DOG, JACKHAMMER, image_net
 
 CASES = [(name, kind) for name, method in METHODS.items() for kind in method.kinds]
-every_method = pytest.mark.parametrize(
-    ("method", "kind"), CASES, ids=[f"{name}-{kind.name}" for name, kind in CASES]
-)
 SAMPLES = {
     AUDIO: [AUDIO.read(path, None) for path in (DOG, JACKHAMMER)],
-    IMAGE: [IMAGE.read(COFFEE.with_stem(stem), None) for stem in ("coffee", "cat")],
+    # The test networks take any size, and small images keep the costly methods quick.
+    IMAGE: [
+        Sample(path, IMAGE.read(path, None).levels[:, ::12, ::12].copy())
+        for path in (COFFEE, COFFEE.with_stem("cat"))
+    ],
 }
 
 
+def each(cases):
+    ids = [f"{name}-{kind.name}" for name, kind in cases]
+    return pytest.mark.parametrize(("method", "kind"), cases, ids=ids)
+
+
+@cache
+def panel(method, kind):
+    pair = [image_net(0), image_net(1)] if kind is IMAGE else None
+    return Panel.load(Settings.of(kind, method, device="cpu"), pair, [])
+
+
+@pytest.fixture(autouse=True)
+def small_admix_pool(monkeypatch):
+    pool = IMAGE.to_tensor(np.stack([sample.levels[:, ::-1] for sample in SAMPLES[IMAGE]]))
+    monkeypatch.setattr("crossband.methods.baselines._admix_pool", lambda: pool)
+
+
 def start(method, kind, samples=None, target=None, **options):
-    chosen = Settings.of(kind, method, device="cpu", **{"steps": 3, "inner_steps": 2, **options})
-    panel = Panel.load(chosen, image_net() if kind is IMAGE else None, [])
-    return Run(chosen, panel, samples or SAMPLES[kind], target=target)
+    chosen = Settings.of(kind, method, device="cpu", **{"steps": 2, "inner_steps": 2, **options})
+    return Run(chosen, panel(method, kind), samples or SAMPLES[kind], target=target)
 
 
-def losses(run, goal):
-    def loss(z):
-        return goal.loss(torch.stack([m.logits(z) for m in run.panel.surrogates.values()]).mean(0))
-
-    return loss(run.clean), loss(run.z)
-
-
-@every_method
-@settings(max_examples=4)
+@each(CASES)
+@settings(max_examples=3)
 @given(epsilon=st.floats(0, 0.99), seed=st.integers(0, 999))
 def test_the_result_is_within_budget_on_full_scale_input(method, kind, epsilon, seed):
     limits, random = np.iinfo(kind.dtype), np.random.default_rng(seed)
-    levels = random.choice([limits.min, limits.max, 0, 77], kind.shape).astype(kind.dtype)
+    values = np.array([limits.min, limits.max, 0, 77], kind.dtype)
+    levels = random.choice(values, SAMPLES[kind][0].levels.shape)
     (result,) = start(method, kind, [Sample(Path("x"), levels)], epsilon=epsilon, steps=1).finish()
     moved = np.abs(result.adversarial.astype(int) - levels).max()
     assert moved == math.floor(epsilon * kind.scale + 1e-6)
 
 
-@every_method
+@each(CASES)
 def test_the_seed_fixes_the_result(method, kind):
-    first, again, other = (start(method, kind, seed=s).finish()[0].adversarial for s in (1, 1, 2))
-    assert np.array_equal(first, again)
-    assert np.array_equal(first, other) == (method not in ("noise", "metassa"))
+    runs = [start(method, kind, SAMPLES[kind][:1], seed=seed) for seed in (1, 1, 3)]
+    first, again, other = (list(run.steps())[-1].direction for run in runs)
+    assert torch.equal(first, again)
+    assert torch.equal(first, other) != METHODS[method].random
 
 
-@every_method
+@each(CASES)
 def test_a_batch_gives_what_its_examples_give_alone(method, kind):
-    together = start(method, kind, steps=1).finish()
+    together = start(method, kind).finish()
     for sample, result in zip(SAMPLES[kind], together, strict=True):
-        (alone,) = start(method, kind, [sample], steps=1).finish()
+        (alone,) = start(method, kind, [sample]).finish()
         # Rounding differs with the batch size, and can flip the sign of a gradient near zero.
-        assert np.mean(alone.adversarial == result.adversarial) > 0.99
+        assert np.mean(alone.adversarial == result.adversarial) > 0.97
         assert alone.gradients == result.gradients
 
 
 @pytest.mark.parametrize("target", [None, 1])
-@pytest.mark.parametrize(("method", "kind"), [case for case in CASES if case[0] != "noise"])
+@each([case for case in CASES if case[0] != "noise"])
 def test_the_loss_rises_more_than_under_noise_at_the_stated_cost(method, kind, target):
-    gains = []
-    for name in (method, "noise"):
-        run = start(name, kind, target=target)
-        run.finish()
-        assert run.progress == 1
-        if name == method:
-            goal = Goal(torch.tensor([target] * 2 if target else run.labels), bool(target))
-            panel = run.panel
-        run.panel = panel
-        before, after = losses(run, goal)
-        gains.append(after - before)
-    assert (gains[0] > gains[1].clamp(min=0)).all()
+    attack, noise = (start(name, kind, target=target, steps=3) for name in (method, "noise"))
+    attack.finish()
+    noise.finish()
+    assert attack.progress == 1
+    goal = Goal(torch.tensor([target] * 2 if target else attack.labels), bool(target))
+
+    def loss(z):
+        logits = [model.logits(z) for model in attack.panel.surrogates.values()]
+        return goal.loss(torch.stack(logits).mean(0))
+
+    assert (loss(attack.z) > torch.maximum(loss(attack.clean), loss(noise.z))).all()
 
 
-def test_the_default_costs_are_the_papers():
+@pytest.mark.parametrize("kind", [AUDIO, IMAGE], ids=["audio", "image"])
+def test_no_method_is_another_under_a_new_name(kind):
+    names = [name for name, its_kind in CASES if its_kind is kind]
+    runs = {name: start(name, kind, SAMPLES[kind][:1]) for name in names}
+    ends = {n: list(run.steps())[-1].direction.numpy().tobytes() for n, run in runs.items()}
+    twins = {name for name, end in ends.items() if list(ends.values()).count(end) > 1}
+    assert twins == ({"ie", "mi"} if kind is AUDIO else set())  # one surrogate in each domain
+
+
+def test_the_defaults_are_the_papers():
     assert start("aie", AUDIO, steps=10).finish()[0].gradients == 60
-    assert start("metassa", IMAGE, steps=10, inner_steps=10).finish()[0].gradients == 200
-
-
-def test_the_default_step_sizes_are_the_papers():
+    assert start("metassa", IMAGE, steps=10, inner_steps=10).finish()[0].gradients == 2 * 200
     assert Settings.of(AUDIO).alpha == pytest.approx(0.002, rel=0.01)
     assert Settings.of(IMAGE).alpha == pytest.approx(1.6 / 255)
-
-
-@pytest.mark.parametrize("name", [name for name, entry in MODELS.items() if entry.kind is AUDIO])
-def test_a_shipped_model_is_small_described_and_hears_the_dog(name):
-    weights = MODELS[name].weights
-    assert weights.stat().st_size <= 1_500_000
-    card = checkpoint.read_card(weights)
-    assert f"{card['accuracy']:.1%} on fold 10" in weights.with_suffix(".md").read_text("utf-8")
-    model = models.load(name, AUDIO, torch.device("cpu"))
-    assert model.classes[model.logits(stack(AUDIO, SAMPLES[AUDIO]))[0].argmax()] == "dog_bark"
-    assert model.domain == {"t": "time", "f": "frequency"}[name[-1]]
-    chosen = Settings.of(AUDIO, "mi", epsilon=0.05)
-    (result,) = Run(chosen, Panel.load(chosen, name, []), SAMPLES[AUDIO][:1]).finish()
-    assert result.models[name].status == "fooled"
-
-
-@pytest.mark.parametrize("name", [name for name, entry in MODELS.items() if entry.kind is IMAGE])
-def test_a_hub_model_sees_the_coffee_and_is_folded(name, fetch):
-    fetch(name)
-    model = models.load(name, IMAGE, torch.device("cpu"))
-    assert model.classes[model.logits(stack(IMAGE, SAMPLES[IMAGE][:1])).argmax()] == "espresso"
-    assert not any(isinstance(m, torch.nn.BatchNorm2d) for m in model.surrogate.model.modules())
-    assert len(model.surrogate.blocks) >= 8

@@ -107,6 +107,19 @@ def decode(path: Path) -> tuple[Wave, list[str]]:
         raise InputError(f"{path.name}: is damaged or is not an audio file") from error
 
 
+def round_trip(wave: Wave, container: str, codec: str, rate: int, bit_rate: int) -> Wave:
+    """`wave` after a lossy codec that works at the sample rate `rate`."""
+    file = io.BytesIO()
+    with av.open(file, "w", container) as output:
+        stream = output.add_stream(codec, rate, layout="mono", bit_rate=bit_rate)
+        assert isinstance(stream, av.AudioStream)
+        frame = av.AudioFrame.from_ndarray(wave[None], "flt", "mono")
+        frame.rate, frame.pts = SAMPLE_RATE, 0
+        output.mux(stream.encode(frame) + stream.encode())
+    with av.open(io.BytesIO(file.getvalue()), "r", container) as encoded:
+        return _decode(encoded)[0]
+
+
 def loudest_start(wave: Wave) -> int:
     """The first sample of the window with the most energy, on a grid of 20 ms."""
     hop = WINDOW // 50

@@ -2,27 +2,53 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
+import re
 import threading
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from aie_core.architectures import ARCHITECTURES
+from attack_core.gradient import Model
+from crossband import defences
 from crossband.errors import InputError
 from crossband.media import AUDIO, IMAGE, Kind
 from crossband.models import checkpoint, hub
 from crossband.models.classifier import Classifier
 from crossband.paths import ASSETS
 
-__all__ = ["MODELS", "Classifier", "Entry", "ModelSpec", "entry", "load"]
+__all__ = ["MODELS", "Classifier", "Entry", "ModelSpec", "Purified", "load", "loader"]
 
-ModelSpec = str | Path | nn.Module
-"""A catalogue name, a file written by `crossband train`, or a module from raw input to logits."""
+
+@dataclass(frozen=True)
+class Purified:
+    """A victim behind a defence of your own, such as HGD or NRP.
+
+    `purifier` maps one raw input, (1, ...) on the CPU, to what `model` then gets.
+    """
+
+    purifier: Callable[[Tensor], Tensor]
+    model: ModelSpec
+
+    def guard(self, model: Model, x: Tensor) -> Tensor:
+        purifier = self.purifier
+        if isinstance(purifier, nn.Module) and purifier.training:
+            purifier = copy.deepcopy(purifier).eval()
+        return model(purifier(x.clone()))
+
+
+ModelSpec = str | Path | nn.Module | Purified
+"""A catalogue name, a file written by `crossband train`, or a module from raw input to logits.
+
+A name or file may follow defences: `jpeg+resnet50`, `bits:6+lowpass+astf`.
+"""
 
 
 @dataclass(frozen=True)
@@ -58,43 +84,53 @@ MODELS = {
 _loading: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
-def entry(name: str, kind: Kind) -> Entry:
-    """The catalogue's entry, which must take input of this kind."""
+def _check_name(name: str, kind: Kind) -> None:
     known = [n for n, e in MODELS.items() if e.kind is kind]
     if name not in known:
         near = difflib.get_close_matches(name.lower(), known, 2)
         advice = f"did you mean {' or '.join(near)}?" if near else f"choose from {', '.join(known)}"
         raise InputError(f"no {kind.name} model is called {name!r}: {advice}")
-    return MODELS[name]
 
 
-def _from_file(name: str, path: Path, device: torch.device) -> Classifier:
+def _from_file(name: str, path: Path, device: torch.device, title: str | None = None) -> Classifier:
     module, classes = checkpoint.load(path)
-    return Classifier(name, module, AUDIO, device, classes)
+    return Classifier(name, module, AUDIO, device, classes, title)
 
 
 @cache
 def _from_catalogue(name: str, device: torch.device) -> Classifier:
-    weights = MODELS[name].weights
+    weights, title = MODELS[name].weights, MODELS[name].title
     if isinstance(weights, Path):
-        return _from_file(name, weights, device)
-    return Classifier(name, hub.load(weights), IMAGE, device, hub.imagenet_classes())
+        return _from_file(name, weights, device, title)
+    return Classifier(name, hub.load(weights), IMAGE, device, hub.imagenet_classes(), title)
 
 
-def is_catalogue_name(spec: ModelSpec) -> bool:
-    return isinstance(spec, str) and not spec.endswith(".safetensors")
+def loader(spec: ModelSpec, kind: Kind, device: torch.device) -> Callable[[], Classifier]:
+    """Checks `spec` now and loads it later, so that a misspelt name waits for no download."""
+    if isinstance(spec, nn.Module):
+        return lambda: Classifier(type(spec).__name__, spec, kind, device)
+    if isinstance(spec, Purified):
+        inner = loader(spec.model, kind, device)
+        return lambda: inner().defended("purified", "Purified", spec.guard)
+    if not isinstance(spec, str | Path):
+        raise InputError(f"a model is a name, a path or a torch.nn.Module, not {type(spec)}")
+    name = str(spec)
+    if (prefix := re.match(r"(\w+(?::[^+]*)?)\+(.+)", name)) and not Path(name).exists():
+        (title, guard), inner = defences.guard(prefix[1], kind), loader(prefix[2], kind, device)
+        return lambda: inner().defended(prefix[1], title, guard)
+    if isinstance(spec, Path) or name.endswith(".safetensors"):
+        if kind is not AUDIO:
+            raise InputError(f"{name}: files written by `crossband train` classify audio only")
+        return lambda: _from_file(name, Path(name), device)
+    _check_name(name, kind)
+
+    def shared() -> Classifier:
+        with _loading[name]:
+            return _from_catalogue(name, device)
+
+    return shared
 
 
 def load(spec: ModelSpec, kind: Kind, device: torch.device) -> Classifier:
     """The model, ready to use. Catalogue models load once and are shared."""
-    if isinstance(spec, nn.Module):
-        return Classifier(type(spec).__name__, spec, kind, device)
-    if not isinstance(spec, str | Path):
-        raise InputError(f"a model is a name, a path or a torch.nn.Module, not {type(spec)}")
-    if is_catalogue_name(spec):
-        entry(name := str(spec), kind)
-        with _loading[name]:
-            return _from_catalogue(name, device)
-    if kind is not AUDIO:
-        raise InputError(f"{spec}: files written by `crossband train` classify audio, not images")
-    return _from_file(str(spec), Path(spec), device)
+    return loader(spec, kind, device)()

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 from aie_core.architectures import Domain
 from attack_core.fast import Bfloat16, freeze, full_float32, has_fast_bfloat16
 from attack_core.gradient import rows_per_pass
+from crossband.defences import Guard
 from crossband.errors import InputError
 from crossband.media import IMAGE, Kind
 from meta_core.blocks import Tapped
@@ -41,10 +43,13 @@ class Classifier:
         kind: Kind,
         device: torch.device,
         classes: Sequence[str] | None = None,
+        title: str | None = None,
     ) -> None:
+        self.title = title or name
         self.name, self.kind, self.classes = name, kind, classes
         self._probe = torch.rand(1, *kind.shape, generator=torch.Generator().manual_seed(0))
         self._probe = self._probe.to(device)
+        self._guarded: Callable[[Tensor], Tensor] | None = None
         self._recent: dict[bytes, Tensor] = {}
         try:
             self._module = freeze(module, self._probe)
@@ -69,21 +74,35 @@ class Classifier:
     @cached_property
     def surrogate(self) -> Tapped:
         """The model to differentiate: in bfloat16 where that is faster."""
+        if self._guarded:
+            raise InputError(f"{self.name} is defended: use it as a victim")
         if not self._module(self._probe.clone().requires_grad_()).requires_grad:
             raise InputError(f"{self.name} passes no gradient to its input: use it as a victim")
         # The audio networks are too small to gain from half precision.
         half = self.kind is IMAGE and has_fast_bfloat16(self._probe.device)
         return Tapped(Bfloat16(self._module) if half else self._module, self._probe)
 
+    def defended(self, name: str, title: str, guard: Guard) -> Classifier:
+        """This model behind `guard`. It shares the weights, and serves as a victim only."""
+        other = copy.copy(self)
+        other.name, other.title = f"{name}+{self.name}", f"{title} + {self.title}"
+        other._recent, other._guarded = {}, partial(guard, self._score)
+        return other
+
+    def _score(self, signals: Tensor) -> Tensor:
+        if self._guarded:
+            return torch.cat([self._guarded(example) for example in signals.cpu().split(1)])
+        device = self._probe.device
+        parts = signals.to(device, copy=True).split(rows_per_pass(device, self._probe.numel()))
+        with full_float32():
+            return torch.cat([self._module(part) for part in parts]).cpu()
+
     @torch.no_grad()
     def logits(self, signals: Tensor) -> Tensor:
         """Float32 logits, on the CPU. An input that was scored a moment ago is not scored again."""
         key = hashlib.sha256(signals.cpu().numpy().tobytes()).digest()
         if (logits := self._recent.get(key)) is None:
-            device = self._probe.device
-            parts = signals.to(device, copy=True).split(rows_per_pass(device, self._probe.numel()))
-            with full_float32():
-                logits = torch.cat([self._module(part) for part in parts]).cpu()
+            logits = self._score(signals)
             if not logits.isfinite().all():
                 raise InputError(f"{self.name} returns NaN or infinite logits")
             self._recent = dict([*self._recent.items(), (key, logits)][-64:])

@@ -10,11 +10,13 @@ from typing import Any
 import gradio as gr
 from gradio.components import Component
 
+from crossband.defences import DEFENCES
 from crossband.errors import InputError
 from crossband.media import AUDIO, Kind
 from crossband.methods import METHODS
 from crossband.models import MODELS
-from crossband.settings import DEFAULTS, INNER_STEPS, MAX_SEED, STEPS, K, Settings, number
+from crossband.numbers import number
+from crossband.settings import DEFAULTS, INNER_STEPS, MAX_SEED, STEPS, K, Settings
 from crossband.ui.views import words
 
 
@@ -24,13 +26,15 @@ class Request:
     settings: Settings
     surrogates: list[str]
     victims: list[str]
+    defence: str | None
     label: str | None
     target: str | None
 
     @property
     def subject(self) -> Hashable:
         """What the clean predictions depend on."""
-        return self.path, self.settings.start, (*self.surrogates,), (*self.victims,), self.label
+        models = (*self.surrogates,), (*self.victims,), self.defence
+        return self.path, self.settings.start, models, self.label
 
 
 def class_choices(unset: str, classes: Sequence[str]) -> list[tuple[str, str]]:
@@ -74,6 +78,10 @@ class Form:
         with gr.Accordion("More settings", open=False):
             methods = [(m.title, name) for name, m in METHODS.items() if kind in m.kinds]
             self.options["method"] = gr.Dropdown(methods, value=defaults.method, label="Method")
+            defences = [(defence.title, name) for name, defence in DEFENCES[kind].items()]
+            self.defence = gr.Dropdown(
+                [("none", ""), *defences], value="", label="Victims' defence"
+            )
             self.label, self.target = (
                 gr.Dropdown(
                     class_choices(unset, classes), value="", label=title, allow_custom_value=True
@@ -85,7 +93,7 @@ class Form:
             )
             self.options["seed"] = gr.Number(0, label="Seed", precision=0, maximum=MAX_SEED)
             self.changes = [source.change, self.surrogates.change, self.victims.change]  # type: ignore[attr-defined]
-            self.changes += [self.label.change]
+            self.changes += [self.label.change, self.defence.change]
             if kind is AUDIO:
                 start = gr.Textbox(label="Window start (s)", placeholder="the loudest second")
                 self.options["start"] = start
@@ -102,12 +110,19 @@ class Form:
 
     @property
     def components(self) -> list[Component]:
-        shared = [self.epsilon, self.surrogates, self.victims, self.label, self.target]
+        shared = [
+            self.epsilon,
+            self.surrogates,
+            self.victims,
+            self.defence,
+            self.label,
+            self.target,
+        ]
         return [self.source, *shared, *self.options.values()]
 
     def read(self, values: Sequence[Any]) -> Request:
         """The request that the values of `components` make."""
-        path, epsilon, surrogates, victims, label, target, *rest = values
+        path, epsilon, surrogates, victims, defence, label, target, *rest = values
         options = dict(zip(self.options, rest, strict=True))
         options["start"] = options.get("start") or None
         epsilon = number("epsilon", epsilon, 0) / (1 if self.kind is AUDIO else 255)
@@ -118,6 +133,7 @@ class Form:
             Settings.of(self.kind, epsilon=epsilon, **options),
             surrogates,
             [name for name in victims or () if name not in surrogates],
+            defence or None,
             label or None,
             target or None,
         )

@@ -54,7 +54,10 @@ class Page(ABC):
     def draw_attack(self, result: Result) -> Updates: ...
 
     def load(self, request: Request, emit: Emit) -> Panel:
-        return Panel.load(request.settings, request.surrogates, request.victims)
+        guard = f"{request.defence}+" if request.defence else ""
+        return Panel.load(
+            request.settings, request.surrogates, [guard + v for v in request.victims]
+        )
 
     def __init__(self) -> None:
         self.empty = views.message(f"Pick an example, or bring your own {self.noun}", _GUIDE)
@@ -205,7 +208,7 @@ class Page(ABC):
             ticket.check()
             if bar.due:
                 with bar.turn():
-                    text = f"{title}: step {len(run.notes) + 1} of {settings.steps}"
+                    text = f"{title}: step {len(run.notes) + 1} of {settings.total_steps}"
                     spent = f"{run.meter.gradients} gradients so far"
                     emit({self.status: views.message(text, spent, progress=run.progress)})
             # MetaSSA's first step is long, so its first trial stands in until there is an iterate.
@@ -235,7 +238,7 @@ class Page(ABC):
         shell = command([sample.path.name], self.kind, options)
         if stopped:
             headline, detail = (
-                f"Stopped after {len(run.notes)} of {settings.steps} steps",
+                f"Stopped after {len(run.notes)} of {settings.total_steps} steps",
                 (f"{headline} so far. {detail}"),
             )
         else:

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from crossband import display
 from crossband.media import AUDIO, Sample
-from crossband.models import MODELS
 from crossband.panel import Panel
 from crossband.results import Result
 
@@ -79,7 +78,7 @@ def _table(panel: Panel, rows: dict[str, Iterable[str]]) -> str:
         model, role = (panel.surrogates | panel.victims)[name], panel.role(name)
         domain = f' <span class="quiet">{model.domain}</span>' if model.kind is AUDIO else ""
         body += (
-            f'<tr data-model="{name}"><th scope="row">{MODELS[name].title}'
+            f'<tr data-model="{name}"><th scope="row">{escape(model.title)}'
             f'<span class="tags"><span class="role {role}">{role}</span>{domain}</span></th>'
         )
         body += "".join(

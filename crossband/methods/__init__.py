@@ -1,0 +1,23 @@
+"""The catalogue of attack methods. It feeds the UI, the CLI, the API and the tests."""
+
+from attack_core.ascent import random_signs
+from crossband.media import AUDIO, IMAGE
+from crossband.methods import audio_paper, baselines, image_paper
+from crossband.methods.method import Job, Method
+
+__all__ = ["METHODS", "Job", "Method"]
+
+METHODS = {
+    **audio_paper.METHODS,
+    **image_paper.METHODS,
+    "noise": Method(
+        "Random noise",
+        (AUDIO, IMAGE),
+        "±ε at random: the control that every attack has to beat",
+        lambda job: random_signs(job.problem),
+        lambda _: 0,
+        options=(),
+        random=True,
+    ),
+    **baselines.METHODS,
+}

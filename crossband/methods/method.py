@@ -1,0 +1,42 @@
+"""What a catalogue entry is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from aie_core.architectures import Domain
+from attack_core.ascent import Step
+from attack_core.problem import Problem
+from crossband.media import Kind
+from crossband.models import Classifier
+from meta_core.blocks import Tapped
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a method's recipe has to work with."""
+
+    problem: Problem
+    surrogates: Sequence[Classifier]
+    labels: Sequence[int]
+    alpha: float
+    steps: int
+    k: float
+    inner_steps: int
+
+    def models(self, domain: Domain | None = None) -> list[Tapped]:
+        return [s.surrogate for s in self.surrogates if domain is None or s.domain == domain]
+
+
+@dataclass(frozen=True)
+class Method:
+    title: str
+    kinds: tuple[Kind, ...]
+    about: str
+    recipe: Callable[[Job], Iterator[Step]]
+    cost: Callable[[Job], int]  # gradients for each surrogate, over the whole attack
+    options: tuple[str, ...] = ("steps",)  # the settings it reads, besides ε and the seed
+    random: bool = False  # whether the seed matters
+    domain: Domain | None = None  # the one domain whose surrogates it consults
+    least_surrogates: int = 1
