@@ -40,10 +40,14 @@ def distortion_figures(result: Result) -> dict[str, str]:
     return {"L∞": f"{255 * (linf or 0):.0f}/255", "L2": f"{l2:.2f}", "SSIM": f"{quality:.3f}"}
 
 
+def label_line(label: str, given: bool) -> str:
+    source = "given" if given else "the surrogates' clean prediction"
+    return f"Label: {label} ({source})"
+
+
 def goal_line(result: Result) -> str:
-    source = "given" if result.label_source == "given" else "the surrogates' clean prediction"
     target = "" if result.target is None else f"; target: {result.target}"
-    return f"Label: {result.label} ({source}){target}"
+    return label_line(result.label, result.label_source == "given") + target
 
 
 def _result_lines(result: Result) -> list[str]:

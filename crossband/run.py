@@ -95,6 +95,10 @@ class Run:
         total = self._method.cost(self._job) * len(self.panel.surrogates) * len(self.samples)
         return self.meter.gradients / total if total else 1.0
 
+    @property
+    def finished(self) -> bool:
+        return len(self.notes) == self.settings.total_steps
+
     def steps(self) -> Iterator[Step]:
         for step in self._method.recipe(self._job):
             self.z = step.z

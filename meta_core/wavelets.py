@@ -2,30 +2,36 @@
 
 from __future__ import annotations
 
-import importlib.util
 import sys
 from functools import cache
+from importlib import import_module
 from types import ModuleType
 
 import torch
 from torch import Tensor, nn
 
 
-@cache
-def _transforms(device: torch.device) -> tuple[nn.Module, nn.Module]:
+def _import_wavelets() -> ModuleType:
     # pytorch_wavelets imports a name from pkg_resources, which setuptools no longer ships. Only its
     # dual-tree transform calls it, so an empty stand-in serves for the length of the import.
-    missing = importlib.util.find_spec("pkg_resources") is None
-    if missing:
-        sys.modules["pkg_resources"] = stand_in = ModuleType("pkg_resources")
-        vars(stand_in)["resource_stream"] = None
+    stand_in = ModuleType("pkg_resources")
+    vars(stand_in)["resource_stream"] = None
+    sys.modules.setdefault("pkg_resources", stand_in)
     try:
-        from pytorch_wavelets import DWTForward, DWTInverse
+        return import_module("pytorch_wavelets")
     finally:
-        if missing:
-            sys.modules.pop("pkg_resources", None)
+        if sys.modules["pkg_resources"] is stand_in:
+            del sys.modules["pkg_resources"]
+
+
+_wavelets = _import_wavelets()
+
+
+@cache
+def _transforms(device: torch.device) -> tuple[nn.Module, nn.Module]:
     # Zero padding is the one mode in which the transform is orthogonal at odd sizes.
-    return DWTForward(1, "haar", "zero").to(device), DWTInverse("haar", "zero").to(device)
+    forward, inverse = _wavelets.DWTForward(1, "haar", "zero"), _wavelets.DWTInverse("haar", "zero")
+    return forward.to(device), inverse.to(device)
 
 
 def subbands(images: Tensor) -> dict[str, Tensor]:

@@ -102,6 +102,7 @@ def test_predictions_update_live_and_stop_ends_the_attack(visit, fetch):
     tab = visit("image")
     tab.set("Steps T", 50)
     tab.upload(COFFEE)
+    tab.says("Ready")
     tab.button("Attack").click()
     expect(tab.panel.locator('[data-column="Adversarial"] .bar')).to_have_count(5)
     tab.says("of 50")
@@ -118,7 +119,8 @@ def test_a_bad_file_is_named_and_the_next_one_works(visit, tmp_path):
     tab.upload(tmp_path / "notes.wav")
     tab.says("notes.wav: is damaged")
     tab.button("dog bark").click()
-    tab.says("dog bark")
+    tab.says("Ready")
+    assert "dog bark" in tab.column("Clean")["res18f"]
 
 
 def test_a_class_name_stays_text(visit):

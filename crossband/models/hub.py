@@ -68,8 +68,8 @@ def load(timm_name: str) -> nn.Module:
 @cache
 def imagenet_classes() -> tuple[str, ...]:
     """The first name of each class. Where two share it, the index follows."""
-    from timm.data import ImageNetInfo
+    import timm
 
-    names = [text.partition(",")[0] for text in ImageNetInfo().label_descriptions()]
+    names = [text.partition(",")[0] for text in timm.data.ImageNetInfo().label_descriptions()]
     uses = Counter(name.lower() for name in names)
     return tuple(n if uses[n.lower()] == 1 else f"{n} {i}" for i, n in enumerate(names))

@@ -42,7 +42,7 @@ def _plot(samples: bytes, clean_peak: float, title: str, colour: str) -> str:
 
 
 class AudioPage(Page):
-    kind, title, noun, examples, first_drawing = AUDIO, "Audio", "clip", "audio", 1.5
+    kind, title, noun, examples, first_picture = AUDIO, "Audio", "clip", "audio", 1.5
 
     @staticmethod
     def warm_up() -> None:

@@ -44,7 +44,7 @@ def _bands(versions: dict[str, Levels]) -> str:
 
 
 class ImagePage(Page):
-    kind, title, noun, examples, first_drawing = IMAGE, "Images", "image", "images", 0.0
+    kind, title, noun, examples, first_picture = IMAGE, "Images", "image", "images", 0.0
 
     def __init__(self) -> None:
         super().__init__()

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import queue
-import time
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+from crossband.errors import InputError
 
 Updates = dict[Any, Any]
 """Components and their new values."""
@@ -68,26 +68,7 @@ def stream(work: Callable[[Emit], None], ticket: Ticket) -> Iterator[Updates]:
                 updates |= later
             if not ticket.replaced:
                 yield updates
-        if not isinstance(future.exception(), StoppedError):
+        if not (ticket.replaced and isinstance(future.exception(), StoppedError | InputError)):
             future.result()
     finally:  # also reached when the visitor closes the tab
         ticket.stopped = True
-
-
-class Pace:
-    """Keeps a display from slowing the attack: it gets at most `share` of the time."""
-
-    def __init__(self, share: float, interval: float = 0.0, delay: float = 0.0) -> None:
-        self._rest, self._interval = 1 / share - 1, interval
-        self._next = time.monotonic() + delay
-
-    @property
-    def due(self) -> bool:
-        return time.monotonic() >= self._next
-
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        began = time.monotonic()
-        yield
-        ended = time.monotonic()
-        self._next = ended + max(self._interval, self._rest * (ended - began))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,6 @@ from gradio.components import Component
 from crossband import files
 from crossband.errors import InputError
 from crossband.media import Kind, Levels, Sample
-from crossband.methods import METHODS
 from crossband.panel import Panel
 from crossband.paths import ASSETS
 from crossband.results import Result
@@ -23,8 +24,10 @@ from crossband.run import Run, check_target, predicted_labels, stack
 from crossband.settings import command
 from crossband.ui import views
 from crossband.ui.form import Form, Request
-from crossband.ui.live import Emit, Pace, StoppedError, Ticket, Updates, Visitor, stream
+from crossband.ui.live import Emit, StoppedError, Ticket, Updates, Visitor, stream
+from crossband.ui.watcher import Watcher
 
+Work = Callable[[Request, Ticket, Path, Emit], None]
 _GUIDE = (
     "The attack follows the surrogates' gradients. If the victims fall too, it has transferred."
 )
@@ -35,7 +38,7 @@ class Page(ABC):
     title: str
     noun: str
     examples: str  # the folder in assets/examples
-    first_drawing: float  # seconds into an attack at which its pictures first appear
+    first_picture: float  # seconds into an attack at which its pictures first appear
 
     @abstractmethod
     def build_source(self) -> Component: ...
@@ -125,132 +128,94 @@ class Page(ABC):
         blank = dict.fromkeys((self.table, *self.displays), "")
         return {**blank, **self._no_file(), self.status: status}
 
-    def _refusal(self, error: InputError) -> Updates:
-        return self._cleared(views.message("That did not work", str(error), "error"))
-
-    def _prepare(self, request: Request, emit: Emit) -> tuple[Sample, Panel, int | None]:
-        if request.path is None:
-            raise InputError(f"pick an example or upload your own {self.noun} first")
-        sample = self.kind.read(request.path, request.settings.start)
-        panel = self.load(request, emit)
-        return sample, panel, None if request.label is None else panel.class_index(request.label)
-
-    def _show_clean(self, sample: Sample, panel: Panel, label: int | None) -> tuple[Updates, int]:
-        clean = stack(self.kind, [sample])
-        label = predicted_labels(panel, clean)[0] if label is None else label
-        table = views.predictions(panel, sample, panel.logits(clean), label)
-        return {self.table: table, **self.draw_clean(sample.levels)}, label
-
-    def preview(self, visitor: Visitor, *values: Any) -> Iterator[Updates]:
-        """Every model's prediction on the clean input."""
-
-        def work(emit: Emit) -> None:
-            emit(self._cleared(views.message("Classifying…")))
-            sample, panel, given = self._prepare(request, emit)
-            updates, label = self._show_clean(sample, panel, given)
-            origin = "The surrogates' prediction" if given is None else "The true class"
-            detail = f"{origin}, {views.words(panel.classes[label])}, is the label to attack."
-            emit({**updates, self.status: views.message("Ready: press Attack", detail)})
-
+    def _respond(
+        self, visitor: Visitor, values: Sequence[Any], work: Work, again: bool
+    ) -> Iterator[Updates]:
+        """Streams `work` on the form's request, and turns a failure into a message."""
         try:
             request = self.form.read(values)
-            if visitor.ticket and visitor.ticket.subject == request.subject:
+            if not again and visitor.ticket and visitor.ticket.subject == request.subject:
                 yield {self.status: gr.skip()}  # the page shows this already, perhaps under attack
                 return
             ticket = visitor.begin(request.subject)
-            if request.path is None:
-                yield self._cleared(self.empty)
-                return
-            yield from stream(work, ticket)
-        except InputError as error:
+            with tempfile.TemporaryDirectory() as folder:  # Gradio copies what it serves
+                yield from stream(partial(work, request, ticket, Path(folder)), ticket)
+        except Exception as error:
+            if not isinstance(error, InputError):
+                logging.getLogger(__name__).exception("a request failed")
+            cause = str(error) if isinstance(error, InputError) else "The server's log says why."
             visitor.begin(None)
-            yield self._refusal(error)
+            yield self._cleared(views.message("That did not work", cause, "error"))
+
+    def preview(self, visitor: Visitor, *values: Any) -> Iterator[Updates]:
+        """Every model's prediction on the clean input."""
+        yield from self._respond(visitor, values, self._classify, again=False)
 
     def attack(self, visitor: Visitor, *values: Any) -> Iterator[Updates]:
         """Attack the input and score every model on the result."""
+        yield from self._respond(visitor, values, self._attack, again=True)
+        yield self._buttons(running=False)
 
-        def buttons(running: bool) -> Updates:
-            return {
-                self.go: gr.update(interactive=not running),
-                self.stop: gr.update(interactive=running),
-            }
+    def _buttons(self, running: bool) -> Updates:
+        return {
+            self.go: gr.update(interactive=not running),
+            self.stop: gr.update(interactive=running),
+        }
 
-        def work(emit: Emit) -> None:
-            emit({**buttons(True), **self._no_file(), self.status: views.message("Starting…")})
-            self._run(request, ticket, Path(folder), emit)
+    def _show_clean(self, request: Request, emit: Emit) -> tuple[Sample, Panel, int | None]:
+        """Reads the input, loads the models and draws what they make of it."""
+        if request.path is None:
+            raise InputError(f"pick an example or upload your own {self.noun} first")
+        sample = self.kind.read(request.path, request.settings.start)
+        panel, clean = self.load(request, emit), stack(self.kind, [sample])
+        given = None if request.label is None else panel.class_index(request.label)
+        label = predicted_labels(panel, clean)[0] if given is None else given
+        table = views.predictions(panel, sample, panel.logits(clean), label, given is not None)
+        emit({self.table: table, **self.draw_clean(sample.levels)})
+        return sample, panel, given
 
-        try:
-            request = self.form.read(values)
-            ticket = visitor.begin(request.subject)
-            with tempfile.TemporaryDirectory() as folder:
-                yield from stream(work, ticket)
-        except InputError as error:
-            visitor.begin(None)
-            yield {**self._refusal(error), **buttons(False)}
-        except Exception:
-            failure = views.message("The attack failed", "The server's log says why.", "error")
-            yield {**self._cleared(failure), **buttons(False)}
-            raise
-        else:
-            yield buttons(False)
+    def _classify(self, request: Request, _: Ticket, __: Path, emit: Emit) -> None:
+        emit(self._cleared(views.message("Classifying…") if request.path else self.empty))
+        if request.path:
+            self._show_clean(request, emit)
+            emit({self.status: views.message("Ready: press Attack", _GUIDE)})
 
-    def _run(self, request: Request, ticket: Ticket, folder: Path, emit: Emit) -> None:
-        settings = request.settings
-        sample, panel, label = self._prepare(request, emit)
+    def _attack(self, request: Request, ticket: Ticket, folder: Path, emit: Emit) -> None:
+        emit({**self._buttons(True), **self._no_file(), self.status: views.message("Starting…")})
+        sample, panel, label = self._show_clean(request, emit)
+        settings, began = request.settings, time.monotonic()
         target = None if request.target is None else panel.class_index(request.target)
         check_target(settings, panel, sample, label, target)
-        emit(self._show_clean(sample, panel, label)[0])
-        began, title = time.monotonic(), METHODS[settings.method].title
-        bar, scores = Pace(1, interval=0.25), Pace(0.12, interval=0.1)
-        pictures = Pace(0.1, interval=1, delay=self.first_drawing)
+        watch = Watcher(
+            lambda: emit({self.status: views.progress(run)}),
+            lambda result: emit({self.table: views.verdicts(panel, result)}),
+            lambda result: emit(self.draw_attack(result)),
+            self.first_picture,
+        )
 
-        def watch() -> None:
+        def after_gradient() -> None:
             ticket.check()
-            if bar.due:
-                with bar.turn():
-                    text = f"{title}: step {len(run.notes) + 1} of {settings.total_steps}"
-                    spent = f"{run.meter.gradients} gradients so far"
-                    emit({self.status: views.message(text, spent, progress=run.progress)})
-            # MetaSSA's first step is long, so its first trial stands in until there is an iterate.
-            if (z := run.z if run.notes else run.meter.trial) is None or z is shown[0]:
-                return
-            if scores.due:
-                shown[0] = z
-                with scores.turn():
-                    (result,) = run.results(z)
-                    emit({self.table: views.verdicts(panel, result)})
-                if pictures.due:
-                    with pictures.turn():
-                        emit(self.draw_attack(result))
+            watch(run)
 
-        shown: list[object] = [None]
-        run = Run(settings, panel, [sample], None if label is None else [label], target, watch)
-        stopped = False
+        labels = None if label is None else [label]
+        run = Run(settings, panel, [sample], labels, target, after_gradient)
         try:
             (result,) = run.finish()
         except StoppedError:
             if ticket.replaced:
                 raise
-            stopped, (result,) = True, run.results()
-
-        headline, detail = views.outcome(result)
-        options = {**settings.as_dict(), **panel.as_dict(label, target)}
-        shell = command([sample.path.name], self.kind, options)
-        if stopped:
-            headline, detail = (
-                f"Stopped after {len(run.notes)} of {settings.total_steps} steps",
-                (f"{headline} so far. {detail}"),
-            )
-        else:
-            detail += f" {title} took {time.monotonic() - began:.1f} s."
+            (result,) = run.results()
+        status = views.outcome(run, result, time.monotonic() - began)
         file = folder / f"{sample.path.stem[:60]}-adversarial{self.kind.suffix}"
         files.write(file, self.kind.encode(result.adversarial))
+        options = {**settings.as_dict(), **panel.as_dict(label, target)}
+        shell = command([sample.path.name], self.kind, options)
         emit(
             {
                 **self.draw_attack(result),
-                self.status: views.message(headline, detail, "done"),
+                self.status: status,
                 self.table: views.verdicts(panel, result),
                 self.download: gr.update(value=str(file), visible=True),
-                self.command: gr.update(value=shell, visible="hidden" if stopped else True),
+                self.command: gr.update(value=shell, visible=True if run.finished else "hidden"),
             }
         )

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from crossband import display
 from crossband.media import AUDIO, Sample
+from crossband.methods import METHODS
 from crossband.panel import Panel
 from crossband.results import Result
+from crossband.run import Run
 
 _MARKS = {"fooled": "✕", "held": "✓", "already wrong": "–"}
 _COLUMNS = ("Clean", "Adversarial", "Verdict", "Noise control")
@@ -44,7 +46,7 @@ def player(caption: str, wav: bytes) -> str:
     return f'<h3>{caption}</h3><audio controls aria-label="{caption}" src="{source}"></audio>'
 
 
-def outcome(result: Result) -> tuple[str, str]:
+def _score_line(result: Result) -> tuple[str, str]:
     """The result in two sentences, the noise control included."""
 
     def count(role: str, field: str) -> tuple[int, int]:
@@ -59,6 +61,21 @@ def outcome(result: Result) -> tuple[str, str]:
     aside = f" Not counted: {wrong} already wrong on the clean input." if wrong else ""
     headline = f"Fooled {fooled} of {right} {role}{'s' * (right != 1)}"
     return headline, f"Random noise of the same size fooled {by_noise}.{aside}"
+
+
+def progress(run: Run) -> str:
+    title, steps = METHODS[run.settings.method].title, run.settings.total_steps
+    text = f"{title}: step {len(run.notes) + 1} of {steps}"
+    return message(text, f"{run.meter.gradients} gradients so far", progress=run.progress)
+
+
+def outcome(run: Run, result: Result, seconds: float) -> str:
+    headline, detail = _score_line(result)
+    if run.finished:
+        title = METHODS[run.settings.method].title
+        return message(headline, f"{detail} {title} took {seconds:.1f} s.", "done")
+    stopped = f"Stopped after {len(run.notes)} of {run.settings.total_steps} steps"
+    return message(stopped, f"{headline} so far. {detail}", "done")
 
 
 def _prediction(name: str, confidence: float) -> str:
@@ -97,7 +114,9 @@ def _input_line(notes: tuple[str, ...]) -> str:
     return f"Input: {'; '.join(notes)}" if notes else ""
 
 
-def predictions(panel: Panel, sample: Sample, logits: dict[str, Tensor], label: int) -> str:
+def predictions(
+    panel: Panel, sample: Sample, logits: dict[str, Tensor], label: int, given: bool
+) -> str:
     """The table before any attack."""
     rows: dict[str, Iterable[str]] = {}
     for name, scores in logits.items():
@@ -105,7 +124,8 @@ def predictions(panel: Panel, sample: Sample, logits: dict[str, Tensor], label: 
         clean = _prediction(panel.classes[index], float(scores.softmax(dim=1).max()))
         verdict = _WAITING if index == label else _status("already wrong")
         rows[name] = (clean, _WAITING, verdict, _WAITING)
-    return _table(panel, rows) + _footnote(_input_line(sample.notes))
+    goal = words(display.label_line(panel.classes[label], given))
+    return _table(panel, rows) + _footnote(goal, _input_line(sample.notes))
 
 
 def verdicts(panel: Panel, result: Result) -> str:

@@ -1,0 +1,64 @@
+"""Shows an attack while it runs, without slowing it much."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from torch import Tensor
+
+from crossband.results import Result
+from crossband.run import Run
+
+
+class Pace:
+    """Keeps a display from slowing the attack: it gets at most `share` of the time."""
+
+    def __init__(self, share: float, interval: float = 0.0, delay: float = 0.0) -> None:
+        self._rest, self._interval = 1 / share - 1, interval
+        self._next = time.monotonic() + delay
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        ended = time.monotonic()
+        self._next = ended + max(self._interval, self._rest * (ended - began))
+
+
+class Watcher:
+    """Call it after every gradient. It refreshes each display when that is due."""
+
+    def __init__(
+        self,
+        progress: Callable[[], None],
+        verdicts: Callable[[Result], None],
+        pictures: Callable[[Result], None],
+        first_picture: float,
+    ) -> None:
+        self._progress, self._verdicts, self._pictures = progress, verdicts, pictures
+        self._progress_pace = Pace(1, interval=0.25)
+        self._verdict_pace = Pace(0.12, interval=0.2)
+        self._picture_pace = Pace(0.1, interval=1, delay=first_picture)
+        self._shown: Tensor | None = None
+
+    def __call__(self, run: Run) -> None:
+        if self._progress_pace.due:
+            with self._progress_pace.turn():
+                self._progress()
+        # MetaSSA's first step is long, so a trial of its inner loop stands in until it ends.
+        z = run.z if run.notes else run.meter.trial
+        if z is None or z is self._shown or not self._verdict_pace.due:
+            return
+        self._shown = z
+        with self._verdict_pace.turn():
+            (result,) = run.results(z)
+            self._verdicts(result)
+        if self._picture_pace.due:
+            with self._picture_pace.turn():
+                self._pictures(result)
