@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 from aie_core.aie import domain_weight
-from benchmarks.transfer import attack_all, print_rates
+from benchmarks.transfer import attack_all
+from benchmarks.transfer_audio import print_audio_rates
 from crossband import datasets
 from crossband.media import AUDIO
 from crossband.settings import Settings
@@ -30,7 +31,7 @@ def main() -> None:
     for name, form in (("ρᵏ / (1 + ρᵏ)", domain_weight), ("sigmoid(k(ρ − 1))", sigmoid_form)):
         with patch("aie_core.aie.domain_weight", form), tempfile.TemporaryDirectory() as folder:
             runs[name] = attack_all(Settings.of(AUDIO), labels, Path(folder) / "journal")
-    print_rates(runs)
+    print_audio_rates(runs)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,13 @@ def both_surrogates(records: list[Record]) -> str:
     return f"{rate([pair == ['fooled'] * 2 for pair in right])} of {len(right)} clips"
 
 
+def print_audio_rates(runs: dict[str, list[Record]]) -> None:
+    print_rates(runs)
+    print("\nRes18T and Res18F fooled at once, % of the clips that both got right\n")
+    for method, records in runs.items():
+        print(f"{method}: {both_surrogates(records)}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -33,10 +40,7 @@ def main() -> None:
         method: attack_all(Settings.of(AUDIO, method), labels, args.journal)
         for method in args.methods.split(",")
     }
-    print_rates(runs)
-    print("\nRes18T and Res18F fooled at once, % of the clips that both got right\n")
-    for method, records in runs.items():
-        print(f"{method}: {both_surrogates(records)}")
+    print_audio_rates(runs)
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ class Tab:
 
     def __init__(self, browser, url, kind, **context):
         self.page = browser.new_page(**context)
-        self.page.set_default_timeout(180_000)
+        self.page.set_default_timeout(120_000)
         self.page.goto(url)
         self.kind, self.panel = kind, self.page.locator(f"#{kind}")
         if kind == "image":

@@ -95,7 +95,7 @@ class Form:
             self.changes = [source.change, self.surrogates.change, self.victims.change]  # type: ignore[attr-defined]
             self.changes += [self.label.change, self.defence.change]
             if kind is AUDIO:
-                start = gr.Textbox(label="Window start (s)", placeholder="the loudest second")
+                start = gr.Textbox("", label="Window start (s)", placeholder="the loudest second")
                 self.options["start"] = start
                 self.changes += [start.blur, start.submit]
         # A model has one role: ticking it in one group clears it in the other.
