@@ -26,7 +26,10 @@ def print_audio_rates(runs: dict[str, list[Record]]) -> None:
     print_rates(runs)
     print("\nRes18T and Res18F fooled at once, % of the clips that both got right\n")
     for method, records in runs.items():
+        loud = [record for record in records if record["distortion"]["snr_db"] >= 20]
+        quiet = [record for record in records if record["distortion"]["snr_db"] < 20]
         print(f"{method}: {both_surrogates(records)}")
+        print(f"  SNR below 20 dB: {both_surrogates(quiet)}; above: {both_surrogates(loud)}")
 
 
 def main() -> None:

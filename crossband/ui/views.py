@@ -60,7 +60,8 @@ def _score_line(result: Result) -> tuple[str, str]:
     wrong = sum(v.status == "already wrong" for v in result.models.values() if v.role == role)
     aside = f" Not counted: {wrong} already wrong on the clean input." if wrong else ""
     headline = f"Fooled {fooled} of {right} {role}{'s' * (right != 1)}"
-    return headline, f"Random noise of the same size fooled {by_noise}.{aside}"
+    hint = "" if fooled else " Try a larger ε."
+    return headline, f"Random noise of the same size fooled {by_noise}.{aside}{hint}"
 
 
 def progress(run: Run) -> str:
