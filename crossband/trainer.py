@@ -111,7 +111,8 @@ def train(
     clips, labels = _read(dataset.train, whole_clip, "reading training clips", progress)
     tests, answers = _read(dataset.test, loudest_second, "reading test clips", progress)
     windows = augment.Windows(clips, labels, len(dataset.classes))
-    steps = math.ceil(epochs * len(clips) / training.BATCH)
+    # An epoch is at least five batches: fewer steps leave BatchNorm's statistics unsettled.
+    steps = math.ceil(epochs * max(len(clips) / training.BATCH, 5))
     common = {
         "classes": dataset.classes,
         "data": dataset.name,

@@ -80,6 +80,12 @@ def test_defended_victims_are_scored_beside_plain_ones():
     assert purifier.training
 
 
+def test_a_defended_model_is_no_surrogate_even_after_the_plain_one_was():
+    crossband.attack(DOG, steps=1, victims=[])
+    with pytest.raises(crossband.InputError, match="use it as a victim"):
+        crossband.attack(DOG, surrogates="mp3+res18f")
+
+
 def test_the_list_names_every_defence(capsys):
     assert main(["defences"]) == 0
     lines = capsys.readouterr().out.splitlines()[1 : 1 + len(CASES)]

@@ -103,7 +103,9 @@ def test_no_method_is_another_under_a_new_name(kind):
     runs = {name: start(name, kind, SAMPLES[kind][:1]) for name in names}
     ends = {n: list(run.steps())[-1].direction.numpy().tobytes() for n, run in runs.items()}
     twins = {name for name, end in ends.items() if list(ends.values()).count(end) > 1}
-    assert twins == ({"ie", "mi"} if kind is AUDIO else set())  # one surrogate in each domain
+    # With one surrogate in each domain, IE is its base method on the mean logits.
+    uniform = {"mi", "ie", "ni", "ie-ni", "vmi", "ie-vmi", "emi", "ie-emi"}
+    assert twins == (uniform if kind is AUDIO else set())
 
 
 def test_the_defaults_are_the_papers():

@@ -19,7 +19,7 @@ def tones(root, name=lambda index: f"clip{index}.wav"):
 
 
 def test_trained_models_learn_and_can_be_attacked(tmp_path):
-    out, options = tmp_path / "out", {"width": 4, "epochs": 80, "progress": False}
+    out, options = tmp_path / "out", {"width": 4, "epochs": 20, "progress": False}
     accuracies = crossband.train(tones(tmp_path / "data"), out, models="res18f", **options)
     assert accuracies == {out / "res18f.safetensors": 1.0}
     assert "100.0% on the last fifth (4 clips" in (out / "res18f.md").read_text("utf-8")

@@ -85,6 +85,7 @@ class Classifier:
     def defended(self, name: str, title: str, guard: Guard) -> Classifier:
         """This model behind `guard`. It shares the weights, and serves as a victim only."""
         other = copy.copy(self)
+        vars(other).pop("surrogate", None)  # its gradients would bypass the defence
         other.name, other.title = f"{name}+{self.name}", f"{title} + {self.title}"
         other._recent, other._guarded = {}, partial(guard, self._score)
         return other
