@@ -1,6 +1,6 @@
 """Crossband's web app: `python app.py`."""
 
-from crossband.ui import launch
+from crossband.cli import main
 
 if __name__ == "__main__":
-    launch()
+    raise SystemExit(main(["ui"]))

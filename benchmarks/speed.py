@@ -81,7 +81,7 @@ def ui() -> None:
             def watch_memory() -> None:
                 while server.poll() is None:
                     resident.append(psutil.Process(server.pid).memory_info().rss)
-                    time.sleep(0.05)
+                    time.sleep(0.2)
 
             threading.Thread(target=watch_memory, daemon=True).start()
             first = Tab(browser, url, "audio")

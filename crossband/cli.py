@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -131,6 +132,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 when done, 2 for bad input or usage, 130 when interrupted."""
+    gc.set_threshold(100_000)  # importing torch and Gradio otherwise spends seconds collecting
     try:
         options = vars(_parser().parse_args(arguments))
         options.pop("run")(**options)

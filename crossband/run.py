@@ -124,11 +124,11 @@ class Run:
         (noisy,) = random_signs(self._problem(Meter()))
         return [self._scores(self.clean), self._scores(noisy.z)]
 
-    def results(self, z: Tensor | None = None) -> list[Result]:
-        """The verdicts on `z`, by default the latest iterate."""
+    def results(self, z: Tensor | None = None, scored: bool = True) -> list[Result]:
+        """The outcome at `z`, by default the latest iterate; unless `scored`, without verdicts."""
         z = self.z if z is None else z
         kind, classes = self.settings.kind, self.panel.classes
-        scores = [*self._controls, self._scores(z)]
+        scores = [*self._controls, self._scores(z)] if scored else [{}]
         names = self.notes[0] if self.notes else {}
         traces = {n: torch.stack([notes[n] for notes in self.notes], 1).tolist() for n in names}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from pathlib import Path
 
 import gradio as gr
@@ -26,6 +25,7 @@ def build() -> gr.Blocks:
         ImagePage()
         with gr.Tab("How it works"):
             gr.Markdown((_HERE / "about.md").read_text("utf-8"), elem_classes="about")
+        app.load(AudioPage.warm_up, show_progress="hidden", api_visibility="undocumented")
     return app.queue(max_size=64)
 
 
@@ -50,9 +50,6 @@ def launch(host: str | None = None, port: int | None = None) -> None:
             footer_links=["api", "settings"],
             run_history=False,
             ssr_mode=False,
-            prevent_thread_lock=True,
         )
     except OSError as error:
         raise InputError(f"cannot listen on {host or '127.0.0.1'}, port {port or 7860}") from error
-    threading.Thread(target=AudioPage.warm_up, daemon=True).start()
-    app.block_thread()

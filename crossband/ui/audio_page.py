@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import gradio as gr
@@ -45,8 +45,9 @@ class AudioPage(Page):
     kind, title, noun, examples, first_picture = AUDIO, "Audio", "clip", "audio", 1.5
 
     @staticmethod
+    @cache
     def warm_up() -> None:
-        """Loads the models and fonts, so that the first visitor waits no longer than the next."""
+        """Loads the models and fonts while the first visitor looks at the page."""
         settings = Settings.of(AUDIO, steps=1)
         sample = Sample(Path(), np.ones(AUDIO.shape, np.int16))
         (result,) = Run(settings, Panel.load(settings), [sample]).finish()

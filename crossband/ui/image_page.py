@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import gradio as gr
+import numpy as np
 from gradio.components import Component
 from tqdm.auto import tqdm
 
@@ -31,8 +33,13 @@ def _missing(names: Sequence[str]) -> list[str]:
     return [name for name in names if not hub.cached(str(MODELS[name].weights))]
 
 
+@lru_cache(maxsize=4)  # the clean image's tiles are part of every update
+def _tiles(pixels: bytes) -> dict[str, bytes]:
+    return plots.wavelet_tiles(np.frombuffer(pixels, np.uint8).reshape(IMAGE.shape).copy())
+
+
 def _bands(versions: dict[str, Levels]) -> str:
-    tiles = {version: plots.wavelet_tiles(levels) for version, levels in versions.items()}
+    tiles = {version: _tiles(levels.tobytes()) for version, levels in versions.items()}
     columns = "".join(
         "<div>"
         + "".join(views.figure(f"{band}, {version}", tiles[version][band]) for version in tiles)

@@ -114,8 +114,7 @@ class Page(ABC):
             self.attack,
             inputs,
             [*outputs, self.go, self.stop],
-            show_progress="minimal",
-            show_progress_on=self.status,
+            show_progress="hidden",  # Gradio's animations take CPU time from a local attack
             concurrency_limit=2,
             api_name=f"attack_{name}",
         )

@@ -42,9 +42,9 @@ class Watcher:
         first_picture: float,
     ) -> None:
         self._progress, self._verdicts, self._pictures = progress, verdicts, pictures
-        self._progress_pace = Pace(1, interval=0.25)
+        self._progress_pace = Pace(1, interval=0.7)
         self._verdict_pace = Pace(0.12, interval=0.2)
-        self._picture_pace = Pace(0.1, interval=1, delay=first_picture)
+        self._picture_pace = Pace(0.05, interval=2, delay=first_picture)
         self._shown: Tensor | None = None
 
     def __call__(self, run: Run) -> None:
@@ -53,12 +53,12 @@ class Watcher:
                 self._progress()
         # MetaSSA's first step is long, so a trial of its inner loop stands in until it ends.
         z = run.z if run.notes else run.meter.trial
-        if z is None or z is self._shown or not self._verdict_pace.due:
+        if z is None or z is self._shown:
             return
         self._shown = z
-        with self._verdict_pace.turn():
-            (result,) = run.results(z)
-            self._verdicts(result)
         if self._picture_pace.due:
             with self._picture_pace.turn():
-                self._pictures(result)
+                self._pictures(run.results(z, scored=False)[0])
+        if self._verdict_pace.due:
+            with self._verdict_pace.turn():
+                self._verdicts(run.results(z)[0])
