@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from attack_core.gradient import rows_per_pass
+from crossband.media import Kind
 from crossband.panel import Panel
 from crossband.run import Run
 from crossband.settings import Settings
@@ -34,6 +37,22 @@ def attack_all(settings: Settings, labels: dict[Path, int], journal: Path) -> li
                 file.write("".join(json.dumps(record) + "\n" for record in records))
             done |= {record["input"]: record for record in records}
     return [done[str(path)] for path in labels]
+
+
+def attack_from_arguments(
+    about: str | None, kind: Kind, methods: str, labels_in: Callable[[Path], dict[Path, int]]
+) -> dict[str, list[Record]]:
+    """Each method's results on the folder that the command line names."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--journal", type=Path, required=True)
+    parser.add_argument("--methods", default=methods)
+    args = parser.parse_args()
+    labels = labels_in(args.folder)
+    return {
+        method: attack_all(Settings.of(kind, method), labels, args.journal)
+        for method in args.methods.split(",")
+    }
 
 
 def rate(hits: list[bool]) -> str:

@@ -7,13 +7,9 @@ FOLDER is the data set in its official layout. A run that is interrupted goes on
 
 from __future__ import annotations
 
-import argparse
-from pathlib import Path
-
-from benchmarks.transfer import Record, attack_all, print_rates, rate
+from benchmarks.transfer import Record, attack_from_arguments, print_rates, rate
 from crossband import datasets
 from crossband.media import AUDIO
-from crossband.settings import Settings
 
 
 def both_surrogates(records: list[Record]) -> str:
@@ -33,16 +29,8 @@ def print_audio_rates(runs: dict[str, list[Record]]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--journal", type=Path, required=True)
-    parser.add_argument("--methods", default="time-only,frequency-only,ie,aie")
-    args = parser.parse_args()
-    labels = datasets.read(args.folder).test
-    runs = {
-        method: attack_all(Settings.of(AUDIO, method), labels, args.journal)
-        for method in args.methods.split(",")
-    }
+    methods = "time-only,frequency-only,ie,aie"
+    runs = attack_from_arguments(__doc__, AUDIO, methods, lambda folder: datasets.read(folder).test)
     print_audio_rates(runs)
 
 

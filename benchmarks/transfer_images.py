@@ -8,29 +8,21 @@ interrupted goes on from its journal.
 
 from __future__ import annotations
 
-import argparse
 import csv
 from pathlib import Path
 
-from benchmarks.transfer import attack_all, print_rates
+from benchmarks.transfer import attack_from_arguments, print_rates
 from crossband.media import IMAGE
-from crossband.settings import Settings
+
+
+def reporting_split(folder: Path) -> dict[Path, int]:
+    with (folder / "images.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))[100:200]
+    return {folder / "images" / f"{r['ImageId']}.png": int(r["TrueLabel"]) - 1 for r in rows}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--journal", type=Path, required=True)
-    parser.add_argument("--methods", default="metassa,mi")
-    args = parser.parse_args()
-    with (args.folder / "images.csv").open(encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))[100:200]
-    labels = {args.folder / "images" / f"{r['ImageId']}.png": int(r["TrueLabel"]) - 1 for r in rows}
-    runs = {
-        method: attack_all(Settings.of(IMAGE, method), labels, args.journal)
-        for method in args.methods.split(",")
-    }
-    print_rates(runs)
+    print_rates(attack_from_arguments(__doc__, IMAGE, "metassa,mi", reporting_split))
 
 
 if __name__ == "__main__":
