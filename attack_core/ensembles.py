@@ -60,7 +60,7 @@ def adaptive_ensemble(
     own = [gradient_of(problem, [model])(z) for model in models]
     probes = [problem.ball.step(z, g, alpha) for g in own]
     with torch.no_grad():
-        entropies = [F.softplus(problem.goal.margin(m(u))) for m in models for u in probes]
+        entropies = [problem.goal.loss(m(u)).abs() for m in models for u in probes]
     losses = torch.stack(entropies).view(len(models), len(models), -1)
     # Towards a target, a better probe has a lower cross-entropy, so the ratios turn over.
     weights = adaptive_weights(1 / losses.clamp(min=1e-12) if problem.goal.targeted else losses)

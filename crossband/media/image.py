@@ -50,18 +50,16 @@ def _to_srgb(image: Image.Image) -> Image.Image:
 
 def read(path: Path, start: float | None = None) -> Sample:
     """The central square of the picture, upright and in sRGB, at 299×299."""
-    too_large = InputError(f"{path.name}: larger than the limit of {MAX_MEGAPIXELS} megapixels")
     try:
         with Image.open(path, formats=_FORMATS) as file:
             if file.width * file.height > MAX_MEGAPIXELS * 1e6:
-                raise too_large
+                raise Image.DecompressionBombError
             ImageOps.exif_transpose(file, in_place=True)
             image = _to_srgb(file)
     except Image.DecompressionBombError:
-        raise too_large from None
+        limit = f"the limit of {MAX_MEGAPIXELS} megapixels"
+        raise InputError(f"{path.name}: larger than {limit}") from None
     except (OSError, SyntaxError, EOFError, ValueError, ImageCms.PyCMSError) as error:
-        if error is too_large:
-            raise
         raise InputError(f"{path.name}: is damaged or is not an image file") from error
     notes = []
     if image.size != (SIZE, SIZE):

@@ -16,7 +16,6 @@ import torch
 from torch import Tensor, nn
 
 from aie_core.architectures import ARCHITECTURES
-from attack_core.gradient import Model
 from crossband import defences
 from crossband.errors import InputError
 from crossband.media import AUDIO, IMAGE, Kind
@@ -37,11 +36,11 @@ class Purified:
     purifier: Callable[[Tensor], Tensor]
     model: ModelSpec
 
-    def guard(self, model: Model, x: Tensor) -> Tensor:
+    def guard(self) -> defences.Guard:
         purifier = self.purifier
         if isinstance(purifier, nn.Module) and purifier.training:
             purifier = copy.deepcopy(purifier).eval()
-        return model(purifier(x.clone()))
+        return lambda model, x: model(purifier(x.clone()))
 
 
 ModelSpec = str | Path | nn.Module | Purified
@@ -111,7 +110,7 @@ def loader(spec: ModelSpec, kind: Kind, device: torch.device) -> Callable[[], Cl
         return lambda: Classifier(type(spec).__name__, spec, kind, device)
     if isinstance(spec, Purified):
         inner = loader(spec.model, kind, device)
-        return lambda: inner().defended("purified", "Purified", spec.guard)
+        return lambda: inner().defended("purified", "Purified", spec.guard())
     if not isinstance(spec, str | Path):
         raise InputError(f"a model is a name, a path or a torch.nn.Module, not {type(spec)}")
     name = str(spec)

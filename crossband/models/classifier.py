@@ -71,11 +71,15 @@ class Classifier:
             self._module(self._probe)
         return "frequency" if watch.seen else "time"
 
-    @cached_property
+    @property
     def surrogate(self) -> Tapped:
         """The model to differentiate: in bfloat16 where that is faster."""
         if self._guarded:
             raise InputError(f"{self.name} is defended: use it as a victim")
+        return self._tapped
+
+    @cached_property
+    def _tapped(self) -> Tapped:
         if not self._module(self._probe.clone().requires_grad_()).requires_grad:
             raise InputError(f"{self.name} passes no gradient to its input: use it as a victim")
         # The audio networks are too small to gain from half precision.
@@ -85,7 +89,6 @@ class Classifier:
     def defended(self, name: str, title: str, guard: Guard) -> Classifier:
         """This model behind `guard`. It shares the weights, and serves as a victim only."""
         other = copy.copy(self)
-        vars(other).pop("surrogate", None)  # its gradients would bypass the defence
         other.name, other.title = f"{name}+{self.name}", f"{title} + {self.title}"
         other._recent, other._guarded = {}, partial(guard, self._score)
         return other
