@@ -27,7 +27,12 @@ def domain_weight(c_w: Tensor, c_s: Tensor, k: float) -> Tensor:
 
 
 class InterDomain:
-    """Algorithm 1: measure which domain dominates, set η, and let `base` step on E(z, η)."""
+    """Algorithm 1: measure which domain dominates, set η, and let `base` step on E(z, η).
+
+    Another reading of the paper's equations is a subclass that replaces one of these.
+    """
+
+    fuse, weight = staticmethod(fuse), staticmethod(domain_weight)
 
     def __init__(
         self,
@@ -46,11 +51,12 @@ class InterDomain:
 
         def gradient(u: Tensor) -> Tensor:
             if u is z:  # one forward pass of each model serves all its backward passes at z
-                return backward(problem, fuse(f_w, f_s, eta[:, None]), leaf, n_w + n_s, retain=True)
+                logits = self.fuse(f_w, f_s, eta[:, None])
+                return backward(problem, logits, leaf, n_w + n_s, retain=True)
             weights = eta.repeat(len(u) // len(z))[:, None]
 
             def fused(v: Tensor, rows: slice) -> Tensor:
-                return fuse(
+                return self.fuse(
                     mean_logits(self.time, v), mean_logits(self.frequency, v), weights[rows]
                 )
 
@@ -61,14 +67,14 @@ class InterDomain:
             f_w, f_s = mean_logits(self.time, leaf), mean_logits(self.frequency, leaf)
             g_w = backward(problem, f_w, leaf, n_w, retain=True)
             g_s = backward(problem, f_s, leaf, n_s, retain=True)
-            g = backward(problem, fuse(f_w, f_s, 0.5), leaf, n_w + n_s, retain=True)
-            c_w, c_s = self._agreement(z, g_w, g_s, g)
-            eta = domain_weight(c_w, c_s, self.k)
+            g = backward(problem, self.fuse(f_w, f_s, 0.5), leaf, n_w + n_s, retain=True)
+            c_w, c_s = self.agreement(z, g_w, g_s, g)
+            eta = self.weight(c_w, c_s, self.k)
             direction, notes = self.base(z, gradient)
         return direction, {**notes, "eta": eta, "c_w": c_w, "c_s": c_s}
 
     @torch.no_grad()
-    def _agreement(self, z: Tensor, g_w: Tensor, g_s: Tensor, g: Tensor) -> tuple[Tensor, Tensor]:
+    def agreement(self, z: Tensor, g_w: Tensor, g_s: Tensor, g: Tensor) -> tuple[Tensor, Tensor]:
         """c_w = cos(p_w, p) and c_s = cos(p_s, p) (Eqs. 8 and 9).
 
         p_w and p_s are each domain's softmax after a step along its own gradient; p is the mean of

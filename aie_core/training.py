@@ -9,6 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from aie_core.augment import Windows
+from attack_core.ascent import Momentum, ascend
+from attack_core.ball import Ball
+from attack_core.gradient import gradient_of
+from attack_core.noise import Noise
+from attack_core.problem import Goal, Problem
 
 BATCH = 48
 MATRIX_RATE = 0.01
@@ -16,6 +21,7 @@ VECTOR_RATE = 0.003
 WEIGHT_DECAY = 0.05
 LABEL_SMOOTHING = 0.05
 TEACHER_SHARE = 0.8
+ADVERSARIAL_EPSILON, ADVERSARIAL_STEPS = 0.01, 2
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -52,12 +58,27 @@ class Muon:
                 weight.mul_(1 - rate * WEIGHT_DECAY).sub_(update.view(shape), alpha=rate * scale)
 
 
+def _attacked(model: nn.Module, waves: Tensor, labels: Tensor, epsilon: float) -> Tensor:
+    """PGD (Madry et al. 2018) from a random start. One step alone teaches gradient masking."""
+    problem = Problem(Ball(waves, epsilon, (-1, 1)), Goal(labels), Noise(waves, 0))
+    start = problem.ball.project(waves + epsilon * problem.noise.uniform(waves))
+    gradient = gradient_of(problem, [model.eval()])
+    *_, last = ascend(problem, Momentum(mu=0), gradient, 0.75 * epsilon, ADVERSARIAL_STEPS, start)
+    model.train()
+    return last.z
+
+
 def fit(
-    model: nn.Module, windows: Windows, steps: int, teacher: nn.Module | None = None
+    model: nn.Module,
+    windows: Windows,
+    steps: int,
+    teacher: nn.Module | None = None,
+    adversarial: bool = False,
 ) -> Iterator[float]:
     """Train `model` in place, on the device it is on, and yield each step's loss.
 
     With a `teacher`, most of each target is the teacher's softmax on the same augmented window.
+    If `adversarial`, half of each batch is attacked, with an ε that grows over the first fifth.
     """
     *body, head, head_bias = model.parameters()
     filters = [p for name, p in model.named_parameters() if name.endswith("filters")]
@@ -82,6 +103,9 @@ def fit(
         else:
             with torch.no_grad():
                 targets = targets.lerp(teacher(waves).softmax(dim=1), TEACHER_SHARE)
+        if adversarial:
+            half, epsilon = BATCH // 2, ADVERSARIAL_EPSILON * min(1, 5 * (step + 1) / steps)
+            waves[:half] = _attacked(model, waves[:half], targets[:half].argmax(dim=1), epsilon)
         loss = F.cross_entropy(model(waves), targets)
         model.zero_grad()
         loss.backward()

@@ -10,14 +10,16 @@ from crossband.errors import InputError
 if TYPE_CHECKING:
     from crossband.api import attack
     from crossband.models import Purified
+    from crossband.reproduction import reproduce
     from crossband.results import Report, Result, Verdict
     from crossband.trainer import train
 
-__all__ = ["InputError", "Purified", "Report", "Result", "Verdict", "attack", "train"]
+__all__ = ["InputError", "Purified", "Report", "Result", "Verdict", "attack", "reproduce", "train"]
 __version__ = "0.1.0"
 
 _HOMES = {
     "attack": "api",
+    "reproduce": "reproduction",
     "train": "trainer",
     "Purified": "models",
     "Report": "results",

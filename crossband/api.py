@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from os import PathLike
@@ -11,7 +10,6 @@ from pathlib import Path
 import torch
 from tqdm.auto import tqdm
 
-from attack_core.gradient import rows_per_pass
 from crossband.errors import InputError
 from crossband.inputs import collect
 from crossband.media import Kind, Sample
@@ -20,7 +18,7 @@ from crossband.outputs import OutputFolder
 from crossband.panel import Models, Panel
 from crossband.results import Report, Skipped
 from crossband.run import Run, check_target
-from crossband.settings import INNER_STEPS, STEPS, K, Settings, command
+from crossband.settings import INNER_STEPS, STEPS, K, Settings, batch_size, command
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:.1f}/{total} files [{elapsed}<{remaining}]"
 
@@ -107,8 +105,8 @@ def attack(
     def advance() -> None:
         bar.update(len(report.results) + run.progress * len(run.samples) - bar.n)
 
-    samples, size = usable(), rows_per_pass(settings.device, math.prod(kind.shape))
-    title, total = METHODS[settings.method].title, len(found.paths)
+    samples, size = usable(), batch_size(kind, settings.device)
+    title, total = settings.entry.title, len(found.paths)
     with tqdm(desc=title, total=total, bar_format=_BAR, disable=not progress, delay=0.5) as bar:
         try:
             while batch := list(islice(samples, size)):

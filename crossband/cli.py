@@ -31,6 +31,10 @@ def _train(**options: Any) -> None:
     crossband.train(**options)
 
 
+def _reproduce(**options: Any) -> None:
+    print(f"Saved {crossband.reproduce(**options)}, with a CSV file and a plot for each table")
+
+
 def _ui(**options: Any) -> None:
     from crossband.ui import launch
 
@@ -108,6 +112,19 @@ def _parser() -> argparse.ArgumentParser:
     add("--start", metavar="SECONDS", help="start of a clip's window (default: the loudest second)")
     add("--device", metavar="D", help=_DEVICE)
     add("--overwrite", action="store_true", help="replace earlier results in DIR")
+    add("--quiet", dest="progress", action="store_false", help="no progress bar")
+
+    add = command("reproduce", _reproduce, "make a paper's tables and figures, and test its claims")
+    add("paper", choices=("aie", "metassa"))
+    add("--data", required=True, metavar="FOLDER", help="the data set in its official layout")
+    add("--out", required=True, metavar="DIR", help="folder for the tables; a run there resumes")
+    add("--tables", metavar="A,B", help="such as table1,fig4 (default: all)")
+    add("--limit", metavar="N", help="use the first N examples")
+    add("--split", choices=("report", "tune"), help="which examples (default: report)")
+    add("--surrogates", metavar="A,B", help="metassa: source models (default: the paper's)")
+    add("--models", metavar="DIR", help="aie: models from `crossband train` (default: shipped)")
+    add("--seed", metavar="S", help="seed of the random draws (default: 0)")
+    add("--device", metavar="D", help=_DEVICE)
     add("--quiet", dest="progress", action="store_false", help="no progress bar")
 
     add = command("ui", _ui, "open the app in the browser")

@@ -1,4 +1,4 @@
-"""Labelled audio on disk: UrbanSound8K in its official layout, or a folder per class."""
+"""Labelled data on disk: the papers' sets as published, or a folder of clips per class."""
 
 from __future__ import annotations
 
@@ -12,6 +12,15 @@ from crossband.errors import InputError
 from crossband.media import audio
 
 Labelled = dict[Path, int]
+# ESC-50's names for the ESC-10 classes, and ESC-10's own.
+_ESC50_NAMES = {
+    "crying_baby": "baby_cry",
+    "dog": "dog_bark",
+    "crackling_fire": "fire_crackling",
+    "sneezing": "person_sneeze",
+    **{n: n for n in ("chainsaw", "clock_tick", "helicopter", "rain", "rooster", "sea_waves")},
+}
+_ESC10_CLASSES = sorted(_ESC50_NAMES.values())
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,11 @@ class Dataset:
     test: Labelled
     train_split: str
     test_split: str
+
+    def recording(self, path: Path) -> str:
+        """What a clip was cut from. Clips of one recording are not independent."""
+        field = {"UrbanSound8K": 0, "ESC-10": 1}.get(self.name)
+        return path.stem if field is None else path.stem.split("-")[field]
 
 
 def _by_fold(labels: Labelled, folds: dict[Path, int]) -> tuple[Labelled, Labelled, str, str]:
@@ -60,6 +74,29 @@ def _urbansound8k(root: Path, table: Path) -> Dataset:
     )
 
 
+def _esc10(labels: Labelled, folds: dict[Path, int]) -> Dataset:
+    credit = "Piczak 2015, who labelled it; recordings from Freesound"
+    licence = "CC BY 3.0, the licence of the data: commercial use is allowed"
+    return Dataset("ESC-10", credit, licence, _ESC10_CLASSES, *_by_fold(labels, folds))
+
+
+def _esc50(root: Path, table: Path) -> Dataset:
+    """The ESC-10 subset of ESC-50."""
+    labels, folds = {}, {}
+    with table.open(encoding="utf-8-sig", newline="") as file:
+        try:
+            for row in csv.DictReader(file):
+                if row["esc10"] == "True":
+                    path = root / "audio" / row["filename"]
+                    labels[path] = _ESC10_CLASSES.index(_ESC50_NAMES[row["category"]])
+                    folds[path] = int(row["fold"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{table}: not the official ESC-50 table ({error})") from error
+    if len(set(folds.values())) < 2:
+        raise InputError(f"{table}: needs ESC-10 clips of at least two folds")
+    return _esc10(labels, folds)
+
+
 def _class_folders(root: Path) -> Dataset:
     clips: dict[str, list[Path]] = {}
     for path in files.walk(root):
@@ -84,13 +121,36 @@ def _class_folders(root: Path) -> Dataset:
         held = {path for paths in clips.values() for path in paths[len(paths) * 4 // 5 :]}
         train, test, *_ = _by_fold(labels, {path: int(path in held) for path in labels})
         split = train, test, "the first four fifths of each class by name", "the last fifth"
+    # ESC-10's own folders are numbered ("001 - Dog bark").
+    plain = [re.sub(r"^[\d\W]+", "", name).lower().replace(" ", "_") for name in clips]
+    if sorted(plain) == _ESC10_CLASSES and len(folds) == len(labels) and len(every) > 1:
+        ordered = {path: _ESC10_CLASSES.index(plain[label]) for path, label in labels.items()}
+        return _esc10(ordered, folds)
     return Dataset(
         root.resolve().name, "a folder per class", "that of the data", list(clips), *split
     )
 
 
+def imagenet_compatible(root: Path) -> Labelled:
+    """The images of the NIPS 2017 competition in their table's order, with classes from 0."""
+    tables = [root / name for name in ("images.csv", "dev_dataset.csv") if (root / name).exists()]
+    if not tables:
+        raise InputError(f"{root}: expected images.csv or dev_dataset.csv, beside images/")
+    with tables[0].open(encoding="utf-8-sig", newline="") as file:
+        try:
+            return {
+                root / "images" / f"{row['ImageId']}.png": int(row["TrueLabel"]) - 1
+                for row in csv.DictReader(file)
+            }
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{tables[0]}: not the competition's table ({error})") from error
+
+
 def read(root: Path) -> Dataset:
     if not root.is_dir():
         raise InputError(f"{root}: no such folder")
-    table = root / "metadata" / "UrbanSound8K.csv"
-    return _urbansound8k(root, table) if table.exists() else _class_folders(root)
+    if (table := root / "metadata" / "UrbanSound8K.csv").exists():
+        return _urbansound8k(root, table)
+    if (table := root / "meta" / "esc50.csv").exists():
+        return _esc50(root, table)
+    return _class_folders(root)

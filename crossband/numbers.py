@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -25,3 +26,9 @@ def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
     if not (parsed := number(name, value, low, high)).is_integer():
         raise InputError(f"{name} must be a whole number, not {value!r}")
     return int(parsed)
+
+
+def listed(names: str | Sequence[str]) -> list[str]:
+    """Names that come as a list, or joined by commas."""
+    parts = names.split(",") if isinstance(names, str) else names
+    return list(dict.fromkeys(part.strip() for part in parts if part.strip()))

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from crossband import models
 from crossband.errors import InputError
-from crossband.methods import METHODS
 from crossband.models import Classifier, ModelSpec
+from crossband.numbers import listed
 from crossband.settings import DEFAULTS, Settings
 
 Role = Literal["surrogate", "victim"]
@@ -29,7 +29,7 @@ def _named(chosen: Models) -> list[tuple[str | None, ModelSpec]]:
     if isinstance(chosen, Mapping):
         return list(chosen.items())
     if isinstance(chosen, str):
-        chosen = [] if chosen == "none" else [n.strip() for n in chosen.split(",") if n.strip()]
+        chosen = [] if chosen == "none" else listed(chosen)
     specs = chosen if isinstance(chosen, Sequence) else [chosen]
     return [(None, spec) for spec in dict.fromkeys(specs)]
 
@@ -57,14 +57,18 @@ class Panel:
         cls, settings: Settings, surrogates: Models | None = None, victims: Models | None = None
     ) -> Panel:
         kind, defaults = settings.kind, DEFAULTS[settings.kind]
-        attackers = _named(defaults.surrogates if surrogates is None else surrogates)
+        given = [s for c in (surrogates, victims) if c is not None for _, s in _named(c)]
+        prefix = models.set_prefix(given)  # a default model comes from the set of those chosen
+        if surrogates is None:
+            surrogates = [prefix + name for name in defaults.surrogates]
+        attackers = _named(surrogates)
         attacking = [spec for _, spec in attackers]
         if victims is None:
-            victims = [name for name in defaults.victims if name not in attacking]
+            victims = [prefix + n for n in defaults.victims if prefix + n not in attacking]
         targets = _named(victims)
         if not attackers:
             raise InputError("choose at least one surrogate")
-        if len(attackers) < (least := METHODS[settings.method].least_surrogates):
+        if len(attackers) < (least := settings.entry.least_surrogates):
             raise InputError(f"{settings.method} needs at least {least} surrogates")
         loaders = [
             (n, models.loader(spec, kind, settings.device)) for n, spec in attackers + targets
@@ -80,7 +84,7 @@ class Panel:
             name = name or model.name
             members[f"{name}-{len(members) + 1}" if name in members else name] = model
         # A surrogate of the domain that a method ignores is never seen, which makes it a victim.
-        domain = METHODS[settings.method].domain
+        domain = settings.entry.domain
         chosen = list(members.items())[: len(attackers)]
         seen = {name: model for name, model in chosen if domain is None or model.domain == domain}
         if not seen:

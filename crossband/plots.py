@@ -100,10 +100,10 @@ def magnified(clean: Levels, adversarial: Levels) -> Levels:
 
 
 @torch.no_grad()
-def wavelet_tiles(levels: Levels) -> dict[str, bytes]:
+def wavelet_tiles(levels: Levels) -> dict[str, Levels]:
     """LL, LH, HL, HH and the low and high reconstructions. Details are grey at zero."""
     image = IMAGE.to_tensor(levels)[None]
     bands, low = subbands(image), low_part(image)
     tiles = {name: 0.5 + DETAIL_GAIN * band / 2 for name, band in bands.items()}
     tiles |= {"LL": bands["LL"] / 2, "Low": low, "High": 0.5 + DETAIL_GAIN * (image - low)}
-    return {name: IMAGE.encode(_pixels(tile[0])) for name, tile in tiles.items()}
+    return {name: _pixels(tile[0]) for name, tile in tiles.items()}

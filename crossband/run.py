@@ -16,7 +16,7 @@ from attack_core.problem import Goal, Meter, Problem
 from crossband import distortion
 from crossband.errors import InputError
 from crossband.media import Kind, Sample
-from crossband.methods import METHODS, Job
+from crossband.methods import Job
 from crossband.panel import Panel
 from crossband.results import Result, Verdict, status
 from crossband.settings import Settings
@@ -68,7 +68,7 @@ class Run:
         self.meter = Meter(listener)
         self.z = self.clean
         self.notes: list[Notes] = []
-        self._method = METHODS[settings.method]
+        self._method = settings.entry
         self._job = Job(
             self._problem(self.meter),
             list(panel.surrogates.values()),
@@ -110,6 +110,12 @@ class Run:
             pass
         return self.results()
 
+    def traces(self) -> list[dict[str, list[float]]]:
+        """For each sample, what the method noted at each step."""
+        names = self.notes[0] if self.notes else {}
+        each = {n: torch.stack([notes[n] for notes in self.notes], 1).tolist() for n in names}
+        return [{n: rows[row] for n, rows in each.items()} for row in range(len(self.samples))]
+
     def _scores(self, z: Tensor) -> dict[str, list[tuple[int, float]]]:
         """Each model's class and confidence for every row of `z`, as it would be saved."""
         kind = self.settings.kind
@@ -129,8 +135,7 @@ class Run:
         z = self.z if z is None else z
         kind, classes = self.settings.kind, self.panel.classes
         scores = [*self._controls, self._scores(z)] if scored else [{}]
-        names = self.notes[0] if self.notes else {}
-        traces = {n: torch.stack([notes[n] for notes in self.notes], 1).tolist() for n in names}
+        traces = self.traces()
 
         def verdict(name: str, row: int) -> Verdict:
             (before, p_before), (noise, p_noise), (after, p_after) = (s[name][row] for s in scores)
@@ -158,7 +163,7 @@ class Run:
                 gradients=self.meter.gradients // len(self.samples),
                 distortion=distortion.measure(kind, sample.levels, levels),
                 models={name: verdict(name, row) for name in scores[0]},
-                trace={name: trace[row] for name, trace in traces.items()},
+                trace=traces[row],
                 start=sample.start,
                 notes=sample.notes,
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ from typing import Any
 import torch
 
 from attack_core.fast import best_device
+from attack_core.gradient import rows_per_pass
 from crossband.errors import InputError
 from crossband.media import AUDIO, IMAGE, Kind
-from crossband.methods import METHODS
+from crossband.methods import METHODS, Method
 from crossband.numbers import number, whole
 
 STEPS, K, INNER_STEPS = 10, 3.0, 10
@@ -60,6 +62,10 @@ def choose_device(name: str | torch.device | None) -> torch.device:
     return device
 
 
+def batch_size(kind: Kind, device: torch.device) -> int:
+    return rows_per_pass(device, math.prod(kind.shape))
+
+
 def format_epsilon(epsilon: float, kind: Kind) -> str:
     levels = round(epsilon * kind.scale)
     return f"{levels}/255" if kind is IMAGE and levels / 255 == epsilon else repr(epsilon)
@@ -78,6 +84,7 @@ class Settings:
     seed: int
     start: float | None
     device: torch.device
+    entry: Method  # the catalogue's, unless a study puts a variant in its place
 
     @classmethod
     def of(
@@ -109,11 +116,12 @@ class Settings:
             whole("seed", seed, 0, MAX_SEED),
             None if start is None else number("start", start, 0),
             choose_device(device),
+            METHODS[method],
         )
 
     @property
     def total_steps(self) -> int:
-        return self.steps if "steps" in METHODS[self.method].options else 1
+        return self.steps if "steps" in self.entry.options else 1
 
     @property
     def alpha(self) -> float:
@@ -124,7 +132,7 @@ class Settings:
         return {
             "method": self.method,
             "epsilon": self.epsilon,
-            **{name: getattr(self, name) for name in METHODS[self.method].options},
+            **{name: getattr(self, name) for name in self.entry.options},
             "seed": self.seed,
             "start": self.start,
             "device": str(self.device),

@@ -19,14 +19,14 @@ from crossband import datasets, files
 from crossband.errors import InputError
 from crossband.media import AUDIO, audio
 from crossband.models import checkpoint, load
-from crossband.numbers import whole
+from crossband.numbers import listed, whole
 from crossband.settings import MAX_SEED, choose_device
 
 EPOCHS = 70
 # Only a 2-D convolution knows that a sound moved in pitch is much the same sound. The other models
 # learn it from a teacher that has one. The teacher is never an attack's surrogate or victim.
 _TEACHER = "res18f"
-_SELF_TAUGHT = ("res18f", "densf")
+_SELF_TAUGHT = ("res18f", "res50f", "densf", "shuff", "resadvf")
 
 
 def _read(
@@ -51,6 +51,10 @@ def _card_text(card: dict[str, Any]) -> str:
     if card["distilled"]:
         share = f"{training.TEACHER_SHARE:.0%}"
         targets = f"{share} the softmax of a separately trained Res18F teacher, the rest labels"
+    hardening = {
+        "Adversarial training": f"half of each batch under {training.ADVERSARIAL_STEPS} steps of "
+        f"PGD from a random start, ε = {training.ADVERSARIAL_EPSILON}"
+    }
     rows = {
         "Architecture": f"{architecture.family} on {view}, width {card['width']}, "
         f"{card['parameters']:,} parameters",
@@ -64,6 +68,7 @@ def _card_text(card: dict[str, Any]) -> str:
         "Augmentation": f"random windows, ±{augment.MAX_SEMITONES:g} semitones of speed, "
         f"±{augment.MAX_GAIN_DB:g} dB of gain, a random equaliser, polarity, mixup, SpecAugment",
         "Targets": targets,
+        **(hardening if architecture.adversarial else {}),
         "Accuracy": f"{card['accuracy']:.1%} on {card['test_split']} ({card['test_clips']:,} "
         "clips, the loudest second of each)",
     }
@@ -86,7 +91,7 @@ def train(
 
     Models that `out` already holds are kept, so an interrupted call goes on where it stopped.
     """
-    names = models.split(",") if isinstance(models, str) else list(models or ARCHITECTURES)
+    names = listed(models or list(ARCHITECTURES))
     if unknown := [name for name in names if name not in ARCHITECTURES]:
         raise InputError(f"cannot train {unknown[0]!r}: choose from {', '.join(ARCHITECTURES)}")
     width = None if width is None else whole("width", width, 1, 1024)
@@ -131,7 +136,7 @@ def train(
             torch.manual_seed(seed + zlib.crc32(title.encode()))
             model = ARCHITECTURES[name].build(len(dataset.classes), width)
             model.to(where, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            losses = training.fit(model, windows, steps, teacher)
+            losses = training.fit(model, windows, steps, teacher, ARCHITECTURES[name].adversarial)
             for loss in (bar := tqdm(losses, title, steps, unit="step", disable=not progress)):
                 bar.set_postfix(loss=f"{loss:.2f}", refresh=False)
         return model
@@ -139,7 +144,8 @@ def train(
     def teacher() -> nn.Module:
         path = out / "teacher.safetensors"
         card = {**common, "architecture": _TEACHER, "width": ARCHITECTURES[_TEACHER].width}
-        if not (path.exists() and card.items() <= checkpoint.read_card(path).items()):
+        kept = checkpoint.read_card(path) if path.exists() else {"epochs": 0}
+        if not (kept["epochs"] >= epochs and card.items() <= (kept | {"epochs": epochs}).items()):
             model = fit("teacher", _TEACHER, ARCHITECTURES[_TEACHER].width, None)
             files.write(path, checkpoint.encode(model, card))
         return freeze(checkpoint.load(path)[0], tests[0][None].to(where))

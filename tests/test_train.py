@@ -54,6 +54,27 @@ def test_the_official_layout_holds_out_fold_10(tmp_path):
     assert (list(dataset.train.values()), dataset.test_split) == ([1, 0], "fold 10")
 
 
+ESC = (
+    "crying_baby chainsaw clock_tick dog crackling_fire helicopter sneezing rain rooster sea_waves"
+)
+
+
+def test_esc10_is_the_same_set_in_its_own_layout_and_inside_esc50(tmp_path):
+    own = "Baby cry,Chainsaw,Clock tick,Dog bark,Fire crackling,Helicopter,Person sneeze,Rain"
+    rows = ["filename,fold,target,category,esc10", "1-7-A-9.wav,1,9,crow,False"]
+    for index, name in enumerate([*own.split(","), "Rooster", "Sea waves"]):
+        for fold in (1, 5):
+            file = f"{fold}-{index}-A.wav"
+            write_wav(tmp_path / "ten" / f"{10 - index:03} - {name}" / file, tone(seconds=0.1))
+            rows.append(f"{file},{fold},0,{ESC.split()[index]},True")
+    (tmp_path / "fifty" / "meta").mkdir(parents=True)
+    (tmp_path / "fifty" / "meta" / "esc50.csv").write_text("\n".join(rows))
+    for dataset in map(datasets.read, (tmp_path / "ten", tmp_path / "fifty")):
+        assert (dataset.name, dataset.classes[3]) == ("ESC-10", "dog_bark")
+        found = {dataset.recording(path): label for path, label in dataset.test.items()}
+        assert found == {str(index): index for index in range(10)}
+
+
 def test_a_folder_without_classes_is_refused(tmp_path):
     write_wav(tmp_path / "a.wav", tone())
     with pytest.raises(InputError, match="a folder per class"):

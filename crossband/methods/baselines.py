@@ -68,8 +68,8 @@ def _admix_pool() -> Tensor:
     return torch.stack([IMAGE.to_tensor(IMAGE.read(path, None).levels) for path in paths])
 
 
-def _admix(job: Job) -> Momentum:
-    pool = _admix_pool()
+def admix_rule(job: Job, pool: Tensor | None = None) -> Momentum:
+    pool = _admix_pool() if pool is None else pool
     classes = job.surrogates[0].logits(pool).argmax(dim=1)
     others = [(classes != label).nonzero()[:, 0] for label in job.labels]
     # A model with few classes may put the whole pool in the label's.
@@ -106,7 +106,7 @@ BASELINES = {
     "admix": Baseline(
         "Admix",
         "SI with images of other classes blended in (Wang 2021)",
-        _admix,
+        admix_rule,
         ADMIXED,
         (IMAGE,),
         random=True,

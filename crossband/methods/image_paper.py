@@ -56,6 +56,18 @@ def _strategy(title: str, low: bool, split: bool | None) -> Method:
     return Method(title, (IMAGE,), about, recipe, lambda job: job.steps, random=split is not None)
 
 
+def switching(first: Band, switch: int) -> Method:
+    """Fig. 1: MI with one of AFM and LF-AFM for `switch` steps, and the other from then on."""
+
+    def recipe(job: Job) -> Iterator[Step]:
+        afm = mixed_gradient(job.problem, job.models())
+        order = (afm, through_low_band(afm))[:: 1 if first == "whole" else -1]
+        turns = (order[step >= switch] for step in range(job.steps))
+        return ascend(job.problem, Momentum(), lambda z: next(turns)(z), job.alpha, job.steps)
+
+    return Method("", (IMAGE,), "", recipe, lambda job: job.steps, random=True)
+
+
 METHODS = {
     "metassa": _meta(
         "MetaSSA", "mixes in clean features; trains on the low band and tests on the whole image"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from aie_core.architectures import Domain
+from aie_core.layers import Domain
 from attack_core.ascent import Step
 from attack_core.problem import Problem
 from crossband.media import Kind

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from aie_core.architectures import Domain
+from aie_core.layers import Domain
 from attack_core.fast import Bfloat16, freeze, full_float32, has_fast_bfloat16
 from attack_core.gradient import rows_per_pass
 from crossband.defences import Guard

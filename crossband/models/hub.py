@@ -59,6 +59,9 @@ def load(timm_name: str) -> nn.Module:
     with torch.device("meta"):  # skips the random initialisation
         network = timm.create_model(timm_name)
     network.load_state_dict(weights, assign=True)
+    if any(buffer.is_meta for buffer in network.buffers()):  # LeViT computes some as it is built
+        network = timm.create_model(timm_name)
+        network.load_state_dict(weights, assign=True)
     config = timm.data.resolve_model_data_config(network)
     return nn.Sequential(
         Preprocess(config["input_size"][1:], config["mean"], config["std"]), network

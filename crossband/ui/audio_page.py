@@ -12,12 +12,12 @@ from gradio.components import Component
 
 from crossband import plots
 from crossband.media import AUDIO, Levels, Sample
-from crossband.models import MODELS, checkpoint
 from crossband.panel import Panel
 from crossband.results import Result
 from crossband.run import Run
-from crossband.settings import DEFAULTS, Settings
+from crossband.settings import Settings
 from crossband.ui import views
+from crossband.ui.form import audio_classes
 from crossband.ui.live import Updates
 from crossband.ui.page import Page
 
@@ -54,7 +54,7 @@ class AudioPage(Page):
         _plot(result.adversarial.tobytes(), 1.0, "", plots.BLUE)
 
     def classes(self) -> Sequence[str]:
-        return checkpoint.read_card(Path(MODELS[DEFAULTS[AUDIO].surrogates[0]].weights))["classes"]
+        return audio_classes()
 
     def build_source(self) -> Component:
         return gr.Audio(

@@ -14,7 +14,7 @@ from crossband.defences import DEFENCES
 from crossband.errors import InputError
 from crossband.media import AUDIO, Kind
 from crossband.methods import METHODS
-from crossband.models import MODELS
+from crossband.models import AUDIO_SETS, MODELS, checkpoint, set_prefix
 from crossband.numbers import number
 from crossband.settings import DEFAULTS, INNER_STEPS, MAX_SEED, STEPS, K, Settings
 from crossband.ui.views import words
@@ -41,6 +41,28 @@ def class_choices(unset: str, classes: Sequence[str]) -> list[tuple[str, str]]:
     return [(unset, ""), *((words(name), name) for name in classes)]
 
 
+def model_choices(kind: Kind, prefix: str = "") -> list[tuple[str, str]]:
+    names = [name for name, entry in MODELS.items() if entry.kind is kind]
+    return [(MODELS[name].title, name) for name in names if set_prefix([name]) == prefix]
+
+
+def audio_classes(prefix: str = "") -> Sequence[str]:
+    weights = MODELS[prefix + DEFAULTS[AUDIO].surrogates[0]].weights
+    return checkpoint.read_card(Path(weights))["classes"]
+
+
+def _use_set(name: str) -> list[dict[str, Any]]:
+    """The surrogates, victims, true class and target, for another data set's models."""
+    prefix, defaults = AUDIO_SETS[name], DEFAULTS[AUDIO]
+    return [
+        gr.update(choices=model_choices(AUDIO, prefix), value=[prefix + name for name in names])
+        for names in (defaults.surrogates, defaults.victims)
+    ] + [
+        gr.update(choices=class_choices(unset, audio_classes(prefix)), value="")
+        for unset in (Form.NO_LABEL, Form.NO_TARGET)
+    ]
+
+
 class Form:
     NO_LABEL, NO_TARGET = "the surrogates' prediction", "any wrong class"
 
@@ -61,7 +83,10 @@ class Form:
         info = "The budget is spent over this many steps."
         self.options["steps"] = self._slider("Steps T", 1, 50, STEPS, 1, info)
 
-        models = [(entry.title, name) for name, entry in MODELS.items() if entry.kind is kind]
+        if kind is AUDIO:
+            info = "Ten city sounds, or ten sounds of nature and home."
+            model_set = gr.Radio(list(AUDIO_SETS), value="UrbanSound8K", label="Models", info=info)
+        models = model_choices(kind)
         hint = "" if kind is AUDIO else " ResNet-18 is the quick one."
         self.surrogates = gr.CheckboxGroup(
             models,
@@ -98,6 +123,9 @@ class Form:
                 start = gr.Textbox("", label="Window start (s)", placeholder="the loudest second")
                 self.options["start"] = start
                 self.changes += [start.blur, start.submit]
+        if kind is AUDIO:
+            chosen = [self.surrogates, self.victims, self.label, self.target]
+            model_set.input(_use_set, model_set, chosen, queue=False, api_visibility="undocumented")
         # A model has one role: ticking it in one group clears it in the other.
         for ticked, other in ((self.surrogates, self.victims), (self.victims, self.surrogates)):
             ticked.input(

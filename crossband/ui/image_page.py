@@ -35,7 +35,8 @@ def _missing(names: Sequence[str]) -> list[str]:
 
 @lru_cache(maxsize=4)  # the clean image's tiles are part of every update
 def _tiles(pixels: bytes) -> dict[str, bytes]:
-    return plots.wavelet_tiles(np.frombuffer(pixels, np.uint8).reshape(IMAGE.shape).copy())
+    tiles = plots.wavelet_tiles(np.frombuffer(pixels, np.uint8).reshape(IMAGE.shape).copy())
+    return {name: IMAGE.encode(tile) for name, tile in tiles.items()}
 
 
 def _bands(versions: dict[str, Levels]) -> str:

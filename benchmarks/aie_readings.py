@@ -1,0 +1,188 @@
+"""Other readings of AIE's missing equations, on the training folds.
+
+python -m benchmarks.aie_readings --data UrbanSound8K --out DIR [--limit N]
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cosine_similarity
+
+from aie_core.aie import InterDomain
+from aie_core.layers import Domain
+from attack_core.ascent import Momentum, Step, ascend
+from attack_core.fast import best_device
+from attack_core.gradient import Model, gradient_of, mean_logits
+from crossband.methods import METHODS, Job
+from crossband.reproduction import audio_paper, publish
+from crossband.reproduction.audio_figures import traced
+from crossband.reproduction.audio_paper import FREQUENCY, PAIR, TIME, unseen
+from crossband.reproduction.exhibit import Claim, Content, Exhibit, gain, markdown_table
+from crossband.reproduction.rates import Row, rate_table
+from crossband.reproduction.study import NOISE, Example, Study, Trial
+
+COLUMNS = {
+    "Res18T": PAIR[:1],
+    "Res18F": PAIR[1:],
+    "Time victims": unseen(TIME),
+    "Frequency victims": unseen(FREQUENCY),
+}
+
+
+class Sigmoid(InterDomain):
+    weight = staticmethod(lambda c_w, c_s, k: torch.sigmoid(k * (c_s / c_w.clamp(min=1e-9) - 1)))
+
+
+class Probabilities(InterDomain):
+    fuse = staticmethod(lambda w, s, eta: (eta * w.softmax(1) + (1 - eta) * s.softmax(1)).log())
+
+
+class WholeBudget(InterDomain):
+    def agreement(self, *arguments: Tensor) -> tuple[Tensor, Tensor]:
+        self.alpha = self.problem.ball.epsilon
+        return super().agreement(*arguments)
+
+
+class BothScore(InterDomain):
+    """Every probe is scored by both domains' mean softmax."""
+
+    @torch.no_grad()
+    def agreement(self, z: Tensor, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        probes = torch.cat([self.problem.ball.step(z, g, self.alpha) for g in gradients])
+        time, frequency = (mean_logits(ms, probes).softmax(1) for ms in (self.time, self.frequency))
+        p_w, p_s, p = (time + frequency).chunk(3)
+        return cosine_similarity(p_w, p), cosine_similarity(p_s, p)
+
+
+def _scaled(job: Job, domain: Domain, factor: float) -> list[Model]:
+    return [lambda z: factor * mean_logits(job.models(domain), z)]
+
+
+def reading(
+    name: str, rule: type[InterDomain] = InterDomain, scales: tuple[float, float] = (1, 1)
+) -> Trial:
+    def recipe(job: Job) -> Iterator[Step]:
+        time, frequency = _scaled(job, "time", scales[0]), _scaled(job, "frequency", scales[1])
+        step = rule(job.problem, time, frequency, Momentum(), job.alpha, job.k)
+        return ascend(job.problem, step, gradient_of(job.problem, time), job.alpha, job.steps)
+
+    return Trial("aie", PAIR, (), name, replace(METHODS["aie"], recipe=recipe))
+
+
+def uniform(time: float, frequency: float) -> Trial:
+    """IE on logits that are scaled. Scales that sum to 2 are a fixed η."""
+
+    def recipe(job: Job) -> Iterator[Step]:
+        models = _scaled(job, "time", time) + _scaled(job, "frequency", frequency)
+        return ascend(job.problem, Momentum(), gradient_of(job.problem, models), job.alpha, 10)
+
+    return Trial("ie", PAIR, (), f"{time}x{frequency}", replace(METHODS["ie"], recipe=recipe))
+
+
+def _against(pairs: dict[str, tuple[Trial, Trial]], text: str) -> Claim:
+    measures = [
+        gain(f"{name}, {title.lower()}", better, worse, COLUMNS[title])
+        for name, (better, worse) in pairs.items()
+        for title in ("Time victims", "Frequency victims")
+    ]
+    return Claim(text, measures)
+
+
+def _weights(trials: dict[str, Trial]) -> Exhibit:
+    def content(study: Study, examples: Sequence[Example]) -> Content:
+        table = [("Reading", "η: 5%", "25%", "median", "75%", "95%")]
+        for title, trial in trials.items():
+            shares = np.percentile(traced(study, trial, examples, "eta"), [5, 25, 50, 75, 95])
+            table.append((title, *(f"{share:.2f}" for share in shares)))  # type: ignore[arg-type]
+        return Content(markdown_table(table))
+
+    return Exhibit(
+        "table4", "The weights that come out", dict.fromkeys(trials.values(), ()), content
+    )
+
+
+def _delays(trials: dict[str, Trial]) -> Exhibit:
+    """Whether a perturbation is tied to the alignment of the surrogate's frames."""
+
+    def delayed(trial: Trial, samples: int) -> Trial:
+        def recipe(job: Job) -> Iterator[Step]:
+            ball, (*_, last) = job.problem.ball, METHODS[trial.method].recipe(job)
+            yield replace(
+                last, z=ball.project(ball.centre + (last.z - ball.centre).roll(samples, 1))
+            )
+
+        entry = replace(METHODS[trial.method], recipe=recipe)
+        return replace(trial, variant=f"delay-{samples}", entry=entry)
+
+    rows = [
+        Row(f"{title}, {samples} samples late", delayed(trial, samples))
+        for title, trial in trials.items()
+        for samples in (0, 8)
+    ]
+    return rate_table("table5", "The perturbation alone, delayed", rows, COLUMNS)
+
+
+def exhibits() -> list[Exhibit]:
+    ie = Trial("ie", PAIR)
+    readings = {
+        "ours": Trial("aie", PAIR),
+        "η = sigmoid(k(ρ − 1))": reading("sigmoid", Sigmoid),
+        "both domains score each probe": reading("both", BothScore),
+        "probes of size ε": reading("budget", WholeBudget),
+        "probabilities fused": reading("probabilities", Probabilities),
+    }
+    lopsided = {
+        name: (reading(f"{scales[0]}x{scales[1]}", scales=scales), uniform(*scales))
+        for name, scales in (("time logits ×8", (8, 1)), ("frequency logits ×8", (1, 8)))
+    }
+    fixed = {f"η = {eta}": uniform(2 * eta, 2 * (1 - eta)) for eta in (0.125, 0.25, 0.75, 0.875)}
+    return [
+        rate_table(
+            "table1",
+            "Readings of the equations",
+            [Row("Noise", NOISE), Row("IE", ie), *(Row(*item) for item in readings.items())],
+            COLUMNS,
+            [_against({n: (t, ie) for n, t in readings.items()}, "Each reading beats IE.")],
+        ),
+        rate_table(
+            "table2",
+            "Surrogates whose logits differ in scale",
+            [
+                Row(f"{method}, {name}", trial)
+                for name, pair in lopsided.items()
+                for method, trial in zip(("AIE", "IE"), pair, strict=True)
+            ],
+            COLUMNS,
+            [_against(lopsided, "AIE beats IE.")],
+        ),
+        rate_table(
+            "table3",
+            "Fixed weights",
+            [Row("η = 0.5", ie), *(Row(*item) for item in fixed.items())],
+            COLUMNS,
+            [_against({n: (t, ie) for n, t in fixed.items()}, "Another weight beats 0.5.")],
+        ),
+        _weights(readings | {name: pair[0] for name, pair in lopsided.items()}),
+        _delays({"Time only": Trial("time-only", PAIR[:1])}),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--limit", type=int, default=150)
+    args = parser.parse_args()
+    study, about = audio_paper.open_study(args.data, args.out, "tune", args.limit, 0, best_device())
+    print(publish(study, exhibits(), f"# Readings of AIE\n\n{about}", progress=True))
+
+
+if __name__ == "__main__":
+    main()
