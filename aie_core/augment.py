@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from aie_core.mel import SAMPLE_RATE, WINDOW
+from aie_core.mel import WINDOW
+from aie_core.views import equaliser_bands
 
 MAX_SEMITONES = 3.0
 MAX_GAIN_DB = 10.0
@@ -36,9 +37,7 @@ class Windows:
         self.weights = (
             torch.bincount(labels)[labels].float().rsqrt()
         )  # rare classes come more often
-        # Rows that interpolate eight equaliser knots, evenly spaced in pitch, over the FFT's bins.
-        pitch = torch.log1p(torch.fft.rfftfreq(WINDOW, 1 / SAMPLE_RATE) / 150)
-        self.knots = (1 - (7 * pitch / pitch[-1] - torch.arange(8)[:, None]).abs()).clamp(min=0)
+        self.knots = equaliser_bands(8, WINDOW)
 
     def _spectrum(self, index: int) -> Tensor:
         """The spectrum of one window, played faster or slower by cutting or padding its bins."""

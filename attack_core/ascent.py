@@ -31,7 +31,7 @@ def ascend(
     problem: Problem,
     rule: Rule,
     gradient: Gradient,
-    alpha: float | Callable[[Tensor], Tensor],
+    alpha: float | Callable[[Tensor], Tensor | float],
     steps: int,
     start: Tensor | None = None,
 ) -> Iterator[Step]:

@@ -9,7 +9,7 @@ class Ball:
     """The L∞ ball of radius `epsilon` around `centre`, cut to the signal's valid range."""
 
     def __init__(self, centre: Tensor, epsilon: float, bounds: tuple[float, float]) -> None:
-        self.centre, self.epsilon = centre, epsilon
+        self.centre, self.epsilon, self.bounds = centre, epsilon, bounds
         self._lower = (centre - epsilon).clamp(*bounds)
         self._upper = (centre + epsilon).clamp(*bounds)
 

@@ -55,7 +55,7 @@ def _conv_norm_pairs(model: nn.Module, probe: Tensor) -> list[tuple[nn.Conv2d, n
             hooks.append(module.register_forward_hook(after_conv))
         elif isinstance(module, nn.BatchNorm2d) and module.track_running_stats:
             hooks.append(module.register_forward_pre_hook(before_norm))
-    model(probe)
+    model(probe.clone())
     for hook in hooks:
         hook.remove()
     return [(conv, norm) for conv, norm in pairs if calls[conv] == calls[norm] == 1]
@@ -83,7 +83,7 @@ def _fold_batch_norm(model: nn.Module, probe: Tensor) -> None:
 
 def _agrees(model: nn.Module, probe: Tensor, expected: Tensor) -> bool:
     try:
-        return bool((model(probe) - expected).abs().max() <= 1e-3 * expected.abs().max())
+        return bool((model(probe.clone()) - expected).abs().max() <= 1e-3 * expected.abs().max())
     except RuntimeError:  # `view` on channels-last features
         return False
 
@@ -101,7 +101,7 @@ def freeze(model: nn.Module, probe: Tensor) -> nn.Module:
 
     fast = plain()
     with full_float32():
-        expected = fast(probe)
+        expected = fast(probe.clone())
         if not isinstance(expected, Tensor):
             raise TypeError(f"it returns a {type(expected).__name__}, not a tensor of logits")
         _fold_batch_norm(fast, probe)

@@ -24,6 +24,16 @@ def rows_per_pass(device: torch.device, values: int) -> int:
     return max(1, _VALUES_PER_PASS[device.type] // values)
 
 
+def passes_gradient(model: Model, probe: Tensor) -> bool:
+    try:
+        with torch.enable_grad():
+            leaf = probe.detach().requires_grad_()
+            torch.autograd.grad(model(leaf).sum(), leaf)
+    except RuntimeError:  # the output has no graph, or the model converts its input to NumPy
+        return False
+    return True
+
+
 def mean_logits(models: Sequence[Model], z: Tensor) -> Tensor:
     """The ensemble of Dong et al. 2018."""
     return torch.stack([model(z).float() for model in models]).mean(dim=0)
@@ -90,6 +100,17 @@ def gradient_of(
 def mean_over(gradient: Gradient, points: Sequence[Tensor]) -> Tensor:
     """The mean of G at several points, taken as one batch."""
     return gradient(torch.cat(list(points))).unflatten(0, (len(points), -1)).mean(dim=0)
+
+
+def through(view: Callable[[Tensor], Tensor], gradient: Gradient) -> Gradient:
+    """∇z of the loss at view(z)."""
+
+    def chained(z: Tensor) -> Tensor:
+        with torch.enable_grad():
+            seen = view(leaf := z.detach().requires_grad_())
+        return torch.autograd.grad(seen, leaf, gradient(seen.detach()))[0]
+
+    return chained
 
 
 def with_gaussian_noise(problem: Problem, gradient: Gradient, sigma: float) -> Gradient:

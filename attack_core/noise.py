@@ -10,7 +10,8 @@ from torch import Tensor
 
 
 def _seed(example: Tensor, seed: int) -> int:
-    digest = hashlib.blake2b(f"{seed}:".encode() + example.cpu().numpy().tobytes(), digest_size=8)
+    content = example.numpy(force=True).tobytes()
+    digest = hashlib.blake2b(f"{seed}:".encode() + content, digest_size=8)
     return int.from_bytes(digest.digest(), "little") >> 1
 
 

@@ -9,16 +9,36 @@ from crossband.errors import InputError
 
 if TYPE_CHECKING:
     from crossband.api import attack
+    from crossband.auditing import audit
+    from crossband.auditing.comparison import Comparison, compare_audits
+    from crossband.auditing.report import Audit
     from crossband.models import Purified
     from crossband.reproduction import reproduce
     from crossband.results import Report, Result, Verdict
     from crossband.trainer import train
 
-__all__ = ["InputError", "Purified", "Report", "Result", "Verdict", "attack", "reproduce", "train"]
+__all__ = [
+    "Audit",
+    "Comparison",
+    "InputError",
+    "Purified",
+    "Report",
+    "Result",
+    "Verdict",
+    "attack",
+    "audit",
+    "compare_audits",
+    "reproduce",
+    "train",
+]
 __version__ = "0.1.0"
 
 _HOMES = {
     "attack": "api",
+    "audit": "auditing",
+    "Audit": "auditing.report",
+    "compare_audits": "auditing.comparison",
+    "Comparison": "auditing.comparison",
     "reproduce": "reproduction",
     "train": "trainer",
     "Purified": "models",

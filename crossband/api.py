@@ -15,7 +15,7 @@ from crossband.inputs import collect
 from crossband.media import Kind, Sample
 from crossband.methods import METHODS
 from crossband.outputs import OutputFolder
-from crossband.panel import Models, Panel
+from crossband.panel import Models, Panel, is_named
 from crossband.results import Report, Skipped
 from crossband.run import Run, check_target
 from crossband.settings import INNER_STEPS, STEPS, K, Settings, batch_size, command
@@ -26,11 +26,6 @@ _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:.1f}/{total} files [{elapsed}<{rema
 def _only_kind(method: str | None) -> Kind | None:
     kinds = METHODS[method].kinds if method in METHODS else ()
     return kinds[0] if len(kinds) == 1 else None
-
-
-def _is_object(chosen: Models | None) -> bool:
-    specs = chosen if isinstance(chosen, list | tuple) else [chosen]
-    return not all(isinstance(spec, str | Path | None) for spec in specs)
 
 
 @torch.inference_mode(False)
@@ -47,6 +42,7 @@ def attack(
     steps: int = STEPS,
     k: float = K,
     inner_steps: int = INNER_STEPS,
+    gradients: int | None = None,
     seed: int = 0,
     start: float | None = None,
     device: str | torch.device | None = None,
@@ -60,8 +56,8 @@ def attack(
         out: The folder for the adversarial files, the clean ones and `result.json`.
             With None, nothing is written.
         method: A name from `crossband methods`; `aie` for audio and `metassa` for images.
-        surrogates: The models whose gradients the attack follows: catalogue names, files from
-            `crossband train`, or modules from raw input to logits, which are copied, not changed.
+        surrogates: The models whose gradients the attack follows: catalogue names, specs such as
+            `timm:NAME`, or modules from raw input to logits, which are copied, not changed.
         victims: The models that it never sees, in the same forms; "none" or [] for none.
             A defence goes in front of a name ("jpeg+resnet50"), or around it (`Purified`).
         label: The true class, by name or index. By default, the surrogates' clean prediction.
@@ -70,6 +66,7 @@ def attack(
         steps: T, the number of steps.
         k: How steeply AIE shifts weight between the domains.
         inner_steps: N, MetaSSA's meta-train steps and meta-test samples per step.
+        gradients: What the method `crossband` may spend: 60 for audio, 40 for images.
         seed: With a file's content, it fixes every random draw for that file.
         start: Where a clip's one-second window begins, in seconds; by default the loudest.
         device: "cpu", "cuda" or "mps"; by default the fastest there is.
@@ -83,12 +80,14 @@ def attack(
     folder = None if out is None else Path(out)
     found = collect(named, folder, _only_kind(method))
     kind = found.kind
-    settings = Settings.of(kind, method, epsilon, steps, k, inner_steps, seed, start, device)
+    settings = Settings.of(
+        kind, method, epsilon, steps, k, inner_steps, seed, start, device, gradients
+    )
     output = None if folder is None else OutputFolder(folder, found.paths, overwrite)
     panel = Panel.load(settings, surrogates, victims)
     given, goal = (None if c is None else panel.class_index(c) for c in (label, target))
     options = {**settings.as_dict(), **panel.as_dict(given, goal)}
-    repeatable = not (_is_object(surrogates) or _is_object(victims))
+    repeatable = is_named(surrogates) and is_named(victims)
     shell = command(list(map(str, named)), kind, options) if repeatable else None
     report = Report(options, shell, [], found.skipped)
 

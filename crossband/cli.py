@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import argparse
 import gc
+import os
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import crossband
-from crossband.errors import InputError
+from crossband.errors import InputError, is_out_of_memory
 
+_SPEC = "a name from `crossband models`, timm:NAME, hf:REPO, file.py:function, .onnx or .pt2"
 _DEVICE = "cpu, cuda or mps (default: the fastest there is)"
 
 
@@ -25,6 +28,18 @@ def _attack(**options: Any) -> None:
     first = report.results[0].adversarial_file
     saved = f"{first}, its clean file" if len(report.results) == 1 else "the files"
     print(f"{report}\n\nSaved {saved} and {Path(options['out']) / 'result.json'}")
+
+
+def _audit(**options: Any) -> int:
+    report = crossband.audit(**options)
+    if int(os.environ.get("RANK", 0)):  # under torchrun, the first process speaks for all
+        return 0
+    print(f"{report}\n\nSaved {Path(options['out']) / 'report.html'} and report.json")
+    return {"fail": 1, "inconclusive": 3}.get(report.verdict or "", 0)
+
+
+def _compare(**options: Any) -> None:
+    print(crossband.compare_audits(**options))
 
 
 def _train(**options: Any) -> None:
@@ -54,7 +69,7 @@ def _models() -> None:
             card = checkpoint.read_card(entry.weights)
             state = f"shipped; {card['accuracy']:.1%} on {card['data']} {card['test_split']}"
         else:
-            state = "downloaded" if hub.cached(entry.weights) else "fetched on first use"
+            state = "downloaded" if hub.cached(str(entry.weights)) else "fetched on first use"
             state += f": timm/{entry.weights}"
         rows.append((name, entry.kind.name, role, f"{entry.title}: {entry.about}", state))
     print(text_table(rows))
@@ -108,11 +123,37 @@ def _parser() -> argparse.ArgumentParser:
     add("--steps", metavar="T", help="steps (default: 10)")
     add("--k", help="slope of AIE's domain weight (default: 3)")
     add("--inner-steps", metavar="N", help="MetaSSA's inner steps (default: 10)")
+    add("--gradients", metavar="G", help="what `crossband` may spend (default: 60 or 40)")
     add("--seed", metavar="S", help="seed of the random draws (default: 0)")
     add("--start", metavar="SECONDS", help="start of a clip's window (default: the loudest second)")
     add("--device", metavar="D", help=_DEVICE)
     add("--overwrite", action="store_true", help="replace earlier results in DIR")
     add("--quiet", dest="progress", action="store_false", help="no progress bar")
+
+    add = command("audit", _audit, "measure how robust a model is, and write a report")
+    add("--model", required=True, metavar="SPEC", help=_SPEC)
+    add("--data", required=True, metavar="FOLDER_OR_CSV", help="a folder per class, or labels")
+    add("--out", required=True, metavar="DIR", help="folder for the report; a run there resumes")
+    add("--epsilon", metavar="E", help="L∞ budget (default: 0.01 for audio, 4/255 for images)")
+    add("--min-robust-accuracy", metavar="P", help="what it takes to pass, such as 0.6 or 60%%")
+    add("--preset", choices=("quick", "thorough"), help="how hard to try (default: quick)")
+    add("--limit", metavar="N", help="audit a random N of the files")
+    add("--classes", metavar="A,B", help="the model's class names in order, or a file of them")
+    add("--label-offset", metavar="K", help="added to numeric labels: -1 if they count from 1")
+    add("--size", metavar="WxH", help="image size that the model takes (default: worked out)")
+    add("--sample-rate", metavar="HZ", help="rate that the model takes (default: worked out)")
+    add("--seconds", metavar="S", help="clip length that the model takes (default: worked out)")
+    add("--normalise", choices=("imagenet", "half", "255"), help="for a model that lacks its own")
+    add("--surrogates", metavar="A,B", help="models for the transfer attacks, or none")
+    add("--accept-low-accuracy", action="store_true", help="go on though the labels seem wrong")
+    add("--seed", metavar="S", help="seed of the random draws (default: 0)")
+    add("--device", metavar="D", help=_DEVICE)
+    add("--overwrite", action="store_true", help="discard an earlier audit in DIR")
+    add("--quiet", dest="progress", action="store_false", help="no progress bar")
+
+    add = command("compare", _compare, "compare two audits of the same files")
+    add("before", help="an audit's folder or report.json")
+    add("after", help="the same for the changed model")
 
     add = command("reproduce", _reproduce, "make a paper's tables and figures, and test its claims")
     add("paper", choices=("aie", "metassa"))
@@ -129,6 +170,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("ui", _ui, "open the app in the browser")
     add("--host", help="address to listen on (default: 127.0.0.1)")
+    add("--models", metavar="SPEC,SPEC", help="models of your own to offer in the app")
     add("--port", type=int, help="port to listen on (default: the first free one from 7860)")
 
     add = command("train", _train, "train audio classifiers on a labelled folder")
@@ -148,15 +190,20 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit status: 0 when done, 2 for bad input or usage, 130 when interrupted."""
+    """Exit status: 0 done or passed, 1 failed, 2 bad input, 3 inconclusive, 130 interrupted."""
     gc.set_threshold(100_000)  # importing torch and Gradio otherwise spends seconds collecting
     try:
         options = vars(_parser().parse_args(arguments))
-        options.pop("run")(**options)
+        return options.pop("run")(**options) or 0
     except InputError as error:
         print(f"crossband: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("crossband: interrupted; what was finished is saved", file=sys.stderr)
         return 130
-    return 0
+    except Exception as error:  # Python's own status for this is 1, which means a failed audit
+        if is_out_of_memory(error):
+            print("crossband: out of memory; what was finished is saved", file=sys.stderr)
+        else:
+            traceback.print_exc()
+        return 2

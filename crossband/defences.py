@@ -1,4 +1,4 @@
-"""The catalogue of defences. Each can stand in front of any victim: `jpeg+resnet50`."""
+"""The catalogue of defences. Each can stand in front of any model: `jpeg+resnet50`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from aie_core.mel import SAMPLE_RATE
+from attack_core.backward import straight_through
 from attack_core.gradient import Model
 from attack_core.noise import Noise
 from crossband.errors import InputError
@@ -23,6 +24,8 @@ from meta_core.transforms import resize_and_pad
 
 Guard = Callable[[Model, Tensor], Tensor]
 """A model and one example, (1, ...) on the CPU, to the defended model's logits."""
+
+Purify = Callable[[Tensor, float], Tensor]
 
 VOTES = 100
 
@@ -58,6 +61,11 @@ def _codec(container: str, codec: str, rate: int) -> Callable[[Tensor, float], T
     )
 
 
+def _below_nyquist(x: Tensor, rate: float) -> Tensor:
+    kept = torch.fft.rfftfreq(x.shape[1], 1 / SAMPLE_RATE) < 0.46 * rate
+    return torch.fft.irfft(torch.fft.rfft(x) * kept, x.shape[1])
+
+
 def _resample(x: Tensor, rate: float) -> Tensor:
     low = soxr.resample(x[0].numpy(), SAMPLE_RATE, rate)
     return _fitted(soxr.resample(low, rate, SAMPLE_RATE), x)
@@ -78,7 +86,7 @@ def _vote(model: Model, x: Tensor, sigma: float) -> Tensor:
     copies = x.expand(VOTES, *x.shape[1:])
     logits = model(copies + sigma * Noise(x, 0).normal(copies))
     votes = torch.bincount(logits.argmax(dim=1), minlength=logits.shape[1])
-    return (votes[None] + 1e-9).log()
+    return straight_through((votes[None] + 1e-9).log(), logits.mean(dim=0, keepdim=True))
 
 
 @dataclass(frozen=True)
@@ -90,15 +98,22 @@ class Defence:
     limits: tuple[float, float]
 
 
-def _before(purify: Callable[[Tensor, float], Tensor]) -> Callable[[Model, Tensor, float], Tensor]:
+def _before(purify: Purify) -> Callable[[Model, Tensor, float], Tensor]:
     return lambda model, x, strength: model(purify(x, strength))
+
+
+def _opaque(
+    purify: Purify, like: Purify = lambda x, _: x
+) -> Callable[[Model, Tensor, float], Tensor]:
+    """For a step with no gradient, which takes that of `like` (BPDA, Athalye et al. 2018)."""
+    return _before(lambda x, s: straight_through(purify(x.detach(), s), like(x, s)))
 
 
 _MP3, _OPUS = _codec("mp3", "libmp3lame", SAMPLE_RATE), _codec("ogg", "libopus", 48_000)
 
 DEFENCES = {
     IMAGE: {
-        "jpeg": Defence("JPEG", "a JPEG round trip; quality", _before(_jpeg), 75, (1, 100)),
+        "jpeg": Defence("JPEG", "a JPEG round trip; quality", _opaque(_jpeg), 75, (1, 100)),
         "rp": Defence(
             "R&P",
             "random resizing and padding (Xie 2018); padded size",
@@ -106,7 +121,7 @@ DEFENCES = {
             331,
             (302, 600),
         ),
-        "bits": Defence("Bit depth", "fewer levels; bits", _before(_bit_depth), 4, (1, 8)),
+        "bits": Defence("Bit depth", "fewer levels; bits", _opaque(_bit_depth), 4, (1, 8)),
         "rs": Defence(
             "Smoothing",
             f"a vote of {VOTES} noisy copies (Cohen 2019), for noise-trained models; σ",
@@ -116,15 +131,19 @@ DEFENCES = {
         ),
     },
     AUDIO: {
-        "mp3": Defence("MP3", "an MP3 round trip; kbit/s", _before(_MP3), 32, (8, 160)),
-        "opus": Defence("Opus", "an Opus round trip; kbit/s", _before(_OPUS), 24, (6, 256)),
+        "mp3": Defence("MP3", "an MP3 round trip; kbit/s", _opaque(_MP3), 32, (8, 160)),
+        "opus": Defence("Opus", "an Opus round trip; kbit/s", _opaque(_OPUS), 24, (6, 256)),
         "resample": Defence(
-            "Resampling", "down and up again; Hz", _before(_resample), 8000, (1000, 22_050)
+            "Resampling",
+            "down and up again; Hz",
+            _opaque(_resample, _below_nyquist),
+            8000,
+            (1000, 22_050),
         ),
         "lowpass": Defence(
             "Low-pass", "a low-pass filter; Hz", _before(_low_pass), 4000, (100, 11_025)
         ),
-        "bits": Defence("Bit depth", "fewer levels; bits", _before(_bit_depth), 8, (2, 16)),
+        "bits": Defence("Bit depth", "fewer levels; bits", _opaque(_bit_depth), 8, (2, 16)),
         "noise": Defence("Noise", "Gaussian noise; σ", _before(_add_noise), 0.01, (0, 1)),
     },
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,7 @@ def text_table(rows: Table) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _html_table(rows: Table) -> str:
+def html_table(rows: Table) -> str:
     def line(row: Sequence[str], tag: str) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
 
@@ -32,9 +32,9 @@ def data_uri(content: bytes, mime: str) -> str:
     return f"data:{mime};base64,{base64.b64encode(content).decode()}"
 
 
-def distortion_figures(result: Result) -> dict[str, str]:
-    linf, l2, *_, quality = result.distortion.values()
-    if result.kind is AUDIO:
+def distortion_figures(distortion: Mapping[str, float | None]) -> dict[str, str]:
+    linf, l2, quality = distortion.values()
+    if "snr_db" in distortion:
         snr = "∞" if quality is None else f"{quality:.1f} dB"
         return {"L∞": f"{linf:.4f}", "L2": f"{l2:.2f}", "SNR": snr}
     return {"L∞": f"{255 * (linf or 0):.0f}/255", "L2": f"{l2:.2f}", "SSIM": f"{quality:.3f}"}
@@ -52,7 +52,9 @@ def goal_line(result: Result) -> str:
 
 def _result_lines(result: Result) -> list[str]:
     notes = f" ({'; '.join(result.notes)})" if result.notes else ""
-    figures = ", ".join(f"{name} {value}" for name, value in distortion_figures(result).items())
+    figures = ", ".join(
+        f"{name} {value}" for name, value in distortion_figures(result.distortion).items()
+    )
     lines = [f"{result.input}{notes}", goal_line(result)]
     return [*lines, f"{figures}; {result.gradients} gradients"]
 
@@ -96,8 +98,8 @@ def _skipped_lines(report: Report) -> list[str]:
     return [f"Skipped {skipped.reason}" for skipped in report.skipped]
 
 
-def _player(kind: Kind, levels: Levels, caption: str) -> str:
-    if kind is AUDIO:
+def player(kind: Kind, levels: Levels, caption: str) -> str:
+    if kind == AUDIO:
         tag = f'<audio controls src="{data_uri(kind.encode(levels), "audio/wav")}"></audio>'
     else:
         tag = f'<img alt="{caption}" src="{data_uri(kind.encode(levels), "image/png")}">'
@@ -113,9 +115,9 @@ def result_text(result: Result) -> str:
 
 
 def result_html(result: Result) -> str:
-    clean = _player(result.kind, result.clean, "clean")
-    adversarial = _player(result.kind, result.adversarial, "adversarial")
-    table = _html_table(_result_table(result))
+    clean = player(result.kind, result.clean, "clean")
+    adversarial = player(result.kind, result.adversarial, "adversarial")
+    table = html_table(_result_table(result))
     return _paragraphs(_result_lines(result)) + clean + adversarial + table
 
 
@@ -131,5 +133,5 @@ def report_html(report: Report) -> str:
     if len(report.results) == 1:
         body = result_html(report.results[0])
     else:
-        body = _paragraphs([_summary_line(report)]) + _html_table(_summary_table(report))
+        body = _paragraphs([_summary_line(report)]) + html_table(_summary_table(report))
     return body + _paragraphs(_skipped_lines(report))

@@ -18,10 +18,12 @@ def snr_db(clean: Tensor, adversarial: Tensor) -> float | None:
 
 def ssim(x: Tensor, y: Tensor) -> float:
     """Wang et al. 2004 on (C, H, W) in [0, 1]: 11×11 Gaussian windows with σ = 1.5."""
-    taps = torch.softmax(-((torch.arange(11.0, dtype=x.dtype) - 5) ** 2) / (2 * 1.5**2), dim=0)
+    size = min(11, *x.shape[1:])
+    offsets = torch.arange(size, dtype=x.dtype) - (size - 1) / 2
+    taps = torch.softmax(-(offsets**2) / (2 * 1.5**2), dim=0)
 
     def windows(side: int) -> Tensor:
-        return torch.eye(side, dtype=x.dtype).unfold(1, 11, 1) @ taps
+        return torch.eye(side, dtype=x.dtype).unfold(1, size, 1) @ taps
 
     maps = torch.stack([x, y, x * x + y * y, x * y])
     mean_x, mean_y, squares, product = windows(x.shape[1]).T @ maps @ windows(x.shape[2])
@@ -38,6 +40,6 @@ def measure(kind: Kind, clean: Levels, adversarial: Levels) -> dict[str, float |
         "linf": float((z - x).abs().max()) / kind.scale,
         "l2": float((z - x).norm()) / kind.scale,
     }
-    if kind is AUDIO:
+    if kind == AUDIO:
         return {**norms, "snr_db": snr_db(x, z)}
     return {**norms, "ssim": ssim(x / kind.scale, z / kind.scale)}

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import mimetypes
 import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from crossband.errors import InputError
 
@@ -24,6 +27,15 @@ def named_like_media(path: Path) -> bool:
     mime = mimetypes.guess_type(path.name)[0] or ""
     unlisted = (".flac", ".ogg", ".m4a", ".webm", ".webp")  # not in every system's table
     return mime.startswith(("audio/", "image/")) or path.suffix.lower() in unlisted
+
+
+def digest(path: Path) -> str:
+    """SHA-256, read in pieces."""
+    found = hashlib.sha256()
+    with path.open("rb") as file:
+        while piece := file.read(1 << 20):
+            found.update(piece)
+    return found.hexdigest()
 
 
 def make_folder(folder: Path) -> None:
@@ -45,3 +57,7 @@ def write(path: Path, content: bytes) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write(path, f"{json.dumps(content, indent=2, allow_nan=False)}\n".encode())

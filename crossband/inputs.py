@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from crossband import files
 from crossband.errors import InputError
@@ -24,7 +26,9 @@ def _unreadable(path: Path) -> str:
     return f"{path.name}: {cause}"
 
 
-def collect(named: Sequence[Path], out: Path | None, wanted: Kind | None) -> Inputs:
+def collect(
+    named: Sequence[Path], out: Path | None, wanted: Kind | Literal["most"] | None
+) -> Inputs:
     """The files of one kind. `wanted` settles it where there are both clips and images."""
     explicit: dict[Path, bool] = {}
     for path in named:
@@ -47,11 +51,12 @@ def collect(named: Sequence[Path], out: Path | None, wanted: Kind | None) -> Inp
         for path, kind in kinds.items()
         if kind is None and (explicit[path] or files.named_like_media(path))
     ]
-    found = {kind for kind in kinds.values() if kind}
+    found = Counter(kind for kind in kinds.values() if kind)
     if not found:
         where = ", ".join(map(str, named)) or "the inputs"
         raise InputError(skipped[0].reason if skipped else f"no audio or image files in {where}")
-    if (chosen := found.pop() if len(found) == 1 else wanted) is None:
+    ((commonest, _),) = found.most_common(1)
+    if (chosen := commonest if len(found) == 1 or isinstance(wanted, str) else wanted) is None:
         raise InputError(
             "the inputs hold both audio and images: attack them separately, or choose the method "
             "aie for the audio or metassa for the images"
@@ -61,4 +66,4 @@ def collect(named: Sequence[Path], out: Path | None, wanted: Kind | None) -> Inp
         for path, kind in kinds.items()
         if kind not in (None, chosen)
     ]
-    return Inputs(chosen, [path for path, kind in kinds.items() if kind is chosen], skipped)
+    return Inputs(chosen, [path for path, kind in kinds.items() if kind == chosen], skipped)

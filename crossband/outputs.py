@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
@@ -48,5 +47,4 @@ class OutputFolder:
         return replace(result, clean_file=clean, adversarial_file=adversarial)
 
     def save_report(self, report: Report) -> None:
-        text = json.dumps(report.as_dict(), indent=2, allow_nan=False)
-        files.write(self.folder / REPORT, f"{text}\n".encode())
+        files.write_json(self.folder / REPORT, report.as_dict())

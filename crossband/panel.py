@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from torch import Tensor
 
 from crossband import models
+from crossband.classes import class_index
 from crossband.errors import InputError
 from crossband.models import Classifier, ModelSpec
 from crossband.numbers import listed
@@ -21,8 +21,10 @@ Models = ModelSpec | Sequence[ModelSpec] | Mapping[str, ModelSpec]
 """One model, a list, names joined by commas, or a mapping that gives each model its name."""
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", " ", name).strip().casefold()
+def is_named(chosen: Models | None) -> bool:
+    """Whether a command line could say it."""
+    specs = chosen if isinstance(chosen, list | tuple) else [chosen]
+    return all(isinstance(spec, str | Path | None) for spec in specs)
 
 
 def _named(chosen: Models) -> list[tuple[str | None, ModelSpec]]:
@@ -34,16 +36,27 @@ def _named(chosen: Models) -> list[tuple[str | None, ModelSpec]]:
     return [(None, spec) for spec in dict.fromkeys(specs)]
 
 
-def _shared_classes(members: dict[str, Classifier]) -> Sequence[str]:
+def same_classes(model: Classifier, other: Classifier) -> bool:
+    """A model that does not know its class names is taken to share those of one of its size."""
+    unnamed = model.classes is None or other.classes is None
+    return model.outputs == other.outputs and (unnamed or model.classes == other.classes)
+
+
+def _names(model: Classifier) -> Sequence[str]:
+    return model.classes or [str(index) for index in range(model.outputs)]
+
+
+def _shared_classes(seen: dict[str, Classifier], unseen: dict[str, Classifier]) -> Sequence[str]:
     # A model that knows its class names goes first, and lends them to any that do not.
-    (name, first), *others = sorted(members.items(), key=lambda item: item[1].classes is None)
+    (name, first), *others = sorted(seen.items(), key=lambda item: item[1].classes is None)
     for other_name, other in others:
-        if other.outputs != first.outputs or other.classes not in (None, first.classes):
+        if not same_classes(first, other):
             raise InputError(
                 f"{other_name} ({other.outputs} classes) and {name} ({first.outputs}) do not share "
-                "their classes: choose surrogates and victims that do"
+                "their classes: choose surrogates that do"
             )
-    return first.classes or [str(index) for index in range(first.outputs)]
+    lenders = [m for m in (first, *unseen.values()) if m.classes and same_classes(first, m)]
+    return _names(lenders[0] if lenders else first)
 
 
 @dataclass(frozen=True)
@@ -90,7 +103,7 @@ class Panel:
         if not seen:
             raise InputError(f"{settings.method} needs a surrogate of the {domain} domain")
         unseen = {name: model for name, model in members.items() if name not in seen}
-        return cls(seen, unseen, _shared_classes(members))
+        return cls(seen, unseen, _shared_classes(seen, unseen))
 
     def as_dict(self, label: int | None, target: int | None) -> dict[str, Any]:
         """The models and classes of an attack, by their option names."""
@@ -104,21 +117,19 @@ class Panel:
     def role(self, name: str) -> Role:
         return "surrogate" if name in self.surrogates else "victim"
 
+    def own_classes(self, name: str) -> Sequence[str] | None:
+        """The classes of a victim that does not share the surrogates'.
+
+        The label and the target mean nothing to it: it is fooled when its prediction changes.
+        """
+        model = (self.surrogates | self.victims)[name]
+        known = model.classes is None or tuple(model.classes) == tuple(self.classes)
+        return None if known and model.outputs == len(self.classes) else _names(model)
+
     def logits(self, signals: Tensor) -> dict[str, Tensor]:
         """Every model's float32 logits, surrogates first."""
         return {name: m.logits(signals) for name, m in (self.surrogates | self.victims).items()}
 
     def class_index(self, wanted: str | int) -> int:
         """A class by its name, in any case or spacing, or by its index from 0."""
-        names = [_plain(name) for name in self.classes]
-        if isinstance(wanted, str) and _plain(wanted) in names and wanted[0] != "-":
-            return names.index(_plain(wanted))
-        if re.fullmatch(r"-?\d+", text := str(wanted).strip()):
-            if not 0 <= int(text) < len(names):
-                raise InputError(f"class {text} is out of range: use 0 to {len(names) - 1}")
-            return int(text)
-        plain = _plain(text)
-        near = [name for name in names if plain and plain in name]
-        near = list(dict.fromkeys(near + difflib.get_close_matches(plain, names, 3, 0)))[:3]
-        nearest = ", ".join(self.classes[names.index(name)] for name in near)
-        raise InputError(f"no class is called {text!r}: the nearest are {nearest}")
+        return class_index(self.classes, wanted)

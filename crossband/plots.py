@@ -18,6 +18,7 @@ from meta_core.wavelets import low_part, subbands
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN = "#1f83c4", "#d55e00", "#009e73"
+_LINES = ((GREEN, "o-"), (BLUE, "s--"), (ORANGE, "^:"))
 _INK = "#7c8492"
 _DECIBELS = (10 * np.log10(FLOOR), 45)
 DETAIL_GAIN = 5
@@ -76,8 +77,7 @@ def per_step(series: Mapping[str, Sequence[float]]) -> bytes:
     """Values in [0, 1] against the step. The lines differ in colour and marker."""
     figure = Figure((4.7, 2.0), dpi=130)
     axes = _axes(figure, (0.08, 0.21, 0.9, 0.64))
-    styles = [(GREEN, "o-"), (BLUE, "s--"), (ORANGE, "^:")]
-    for (name, values), (colour, style) in zip(series.items(), styles, strict=False):
+    for (name, values), (colour, style) in zip(series.items(), _LINES, strict=False):
         steps = range(1, len(values) + 1)
         axes.plot(steps, values, style, color=colour, markersize=4, label=name)
     axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.5, 1])
@@ -86,6 +86,30 @@ def per_step(series: Mapping[str, Sequence[float]]) -> bytes:
     figure.legend(
         loc="upper center", ncols=3, columnspacing=1, frameon=False, fontsize=9, labelcolor=_INK
     )
+    return _png(figure)
+
+
+def curves(
+    ticks: Sequence[str],
+    series: Mapping[str, Sequence[float]],
+    across: str,
+    up: str,
+    band: Sequence[tuple[float, float]] = (),
+    top: float | None = 100,
+) -> bytes:
+    """Values at evenly spaced `ticks`, from zero to `top`. `band` is an interval for the first."""
+    figure = Figure((4.7, 2.7), dpi=130)
+    axes = _axes(figure, (0.11, 0.17, 0.86, 0.7))
+    for (name, values), (colour, style) in zip(series.items(), _LINES, strict=False):
+        axes.plot(values, style, color=colour, markersize=4, label=name, clip_on=False)
+    if band:
+        axes.fill_between(range(len(band)), *np.array(band).T, color=_LINES[0][0], alpha=0.15, lw=0)
+    axes.set_xticks(range(len(ticks)), ticks)
+    axes.set_ylim((0, top) if top else None)
+    _caption(figure, 0.54, 0.02, across, "center")
+    axes.set_ylabel(up, color=_INK, size=9)
+    if len(series) > 1:
+        figure.legend(loc="upper center", ncols=3, frameon=False, fontsize=9, labelcolor=_INK)
     return _png(figure)
 
 

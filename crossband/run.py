@@ -77,7 +77,9 @@ class Run:
             settings.steps,
             settings.k,
             settings.inner_steps,
+            settings.gradients,
         )
+        self.total_steps = self._method.steps(self._job)
 
     def _problem(self, meter: Meter) -> Problem:
         kind, centre = self.settings.kind, self.clean.to(self.settings.device)
@@ -97,7 +99,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return len(self.notes) == self.settings.total_steps
+        return len(self.notes) == self.total_steps
 
     def steps(self) -> Iterator[Step]:
         for step in self._method.recipe(self._job):
@@ -139,13 +141,17 @@ class Run:
 
         def verdict(name: str, row: int) -> Verdict:
             (before, p_before), (noise, p_noise), (after, p_after) = (s[name][row] for s in scores)
+            own = self.panel.own_classes(name)
+            names, goal = (
+                (own, (before, None)) if own else (classes, (self.labels[row], self.target))
+            )
             return Verdict(
                 role=self.panel.role(name),
-                before=classes[before],
-                after=classes[after],
-                noise=classes[noise],
-                status=status(before, after, self.labels[row], self.target),
-                noise_status=status(before, noise, self.labels[row], self.target),
+                before=names[before],
+                after=names[after],
+                noise=names[noise],
+                status=status(before, after, *goal),
+                noise_status=status(before, noise, *goal),
                 before_confidence=p_before,
                 after_confidence=p_after,
                 noise_confidence=p_noise,

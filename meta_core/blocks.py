@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from attack_core.backward import Soft
 
 Tap = Callable[[int, Tensor], Tensor]
 """A block's index and output, to the features that the network goes on with."""
@@ -67,24 +70,46 @@ class Tapped:
     def __init__(self, model: nn.Module, probe: Tensor) -> None:
         self.model, self._entry = model, nn.Identity()
         self.blocks = find_blocks(model, probe) or [self._entry]
+        self._softness: tuple[float, float] | None = None
         for index, block in enumerate(self.blocks):
             block.register_forward_hook(partial(_call_tap, index))
+        # The bytes of each block's output, for each value of the input.
+        self.sizes = {i: f.nbytes / probe.numel() for i, f in self.features(probe).items()}
 
     def __call__(self, z: Tensor, tap: Tap | None = None) -> Tensor:
+        if self._softness and z.requires_grad:
+            share, sharpness = self._softness
+            with Soft(sharpness, on=not share) as mode:
+
+                def switching(index: int, features: Tensor) -> Tensor:
+                    mode.on |= index + 1 >= share * len(self.blocks)
+                    return tap(index, features) if tap else features
+
+                return self._run(z, switching)
+        return self._run(z, tap)
+
+    def _run(self, z: Tensor, tap: Tap | None) -> Tensor:
         token = _tap.set(tap)
         try:
             return self.model(self._entry(z))
         finally:
             _tap.reset(token)
 
+    def softened(self, share: float, sharpness: float) -> Tapped:
+        """The same outputs, with a `Soft` backward pass after the first `share` of the blocks."""
+        other = copy.copy(self)
+        other._softness = share, sharpness
+        return other
+
     @torch.no_grad()
-    def features(self, z: Tensor) -> list[Tensor]:
-        """Every block's output."""
+    def features(self, z: Tensor, wanted: Container[int] | None = None) -> dict[int, Tensor]:
+        """The output of each block, or of those `wanted`."""
         kept = {}
 
         def keep(index: int, output: Tensor) -> Tensor:
-            kept[index] = output.clone()  # the next block may work in place
+            if wanted is None or index in wanted:
+                kept[index] = output.clone()  # the next block may work in place
             return output
 
         self(z, keep)
-        return [kept[index] for index in range(len(self.blocks))]
+        return kept

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -11,6 +12,8 @@ from attack_core.gradient import Gradient, differentiate, per_row
 from attack_core.problem import Problem
 from meta_core.blocks import Tapped
 from meta_core.wavelets import low_part
+
+FEATURE_BYTES = {"cpu": 400e6, "mps": 800e6, "cuda": 2400e6}
 
 
 def mixing_draws(uniform: Tensor, blocks: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -23,16 +26,31 @@ class Mixer:
     """A model with the features of each clean example's low and high parts at hand.
 
     Without `split` it mixes in those of the whole clean example, with the weight a: FM(z, x).
+    It keeps the smallest blocks' features, up to `budget` bytes, and computes the others on demand.
     """
 
-    def __init__(self, model: Tapped, clean: Tensor, split: bool = True) -> None:
-        self.model, self.examples = model, len(clean)
-        parts = [low := low_part(clean), clean - low] if split else [clean]
-        self.features = [model.features(part) for part in parts]
+    def __init__(
+        self,
+        model: Tapped,
+        clean: Tensor,
+        split: bool = True,
+        strength: float = 1.0,
+        budget: float = FEATURE_BYTES["cpu"],
+    ) -> None:
+        self.model, self.examples, self.strength = model, len(clean), strength
+        self._parts = [low := low_part(clean), clean - low] if split else [clean]
+        order = sorted(model.sizes, key=model.sizes.__getitem__)
+        totals = accumulate(model.sizes[i] * clean.numel() * len(self._parts) for i in order)
+        fit = {index for index, total in zip(order, totals, strict=True) if total <= budget}
+        self.features = [model.features(part, fit) for part in self._parts]
 
     def __call__(self, z: Tensor, uniform: Tensor, first_row: int = 0) -> Tensor:
         """Logits with a·f(x_l) + b·f(x_h) + (1 − a − b)·f(z) at each row's own block."""
         block, *weights = mixing_draws(uniform, len(self.model.blocks))
+        at_hand = self.features
+        if missing := set(block.tolist()) - set(at_hand[0]):
+            pairs = zip(at_hand, self._parts, strict=True)
+            at_hand = [kept | self.model.features(part, missing) for kept, part in pairs]
 
         def mix(index: int, features: Tensor) -> Tensor:
             here = block == index
@@ -40,17 +58,21 @@ class Mixer:
                 return features
             examples = (first_row + torch.arange(len(z))) % self.examples
             mixed = features
-            for weight, clean in zip(weights, self.features, strict=False):
-                share = per_row(weight * here, features).to(features)
+            for weight, clean in zip(weights, at_hand, strict=False):
+                share = per_row(self.strength * weight * here, features).to(features)
                 mixed = mixed + share * (clean[index][examples] - features)
             return mixed
 
         return self.model(z, mix)
 
 
-def mixed_gradient(problem: Problem, models: Sequence[Tapped], split: bool = True) -> Gradient:
+def mixed_gradient(
+    problem: Problem, models: Sequence[Tapped], split: bool = True, strength: float = 1.0
+) -> Gradient:
     """AFM: the gradient of the models' mean logits, with a fresh mix for every row and model."""
-    mixers = [Mixer(model, problem.ball.centre, split) for model in models]
+    clean = problem.ball.centre
+    budget = FEATURE_BYTES[clean.device.type] / len(models)
+    mixers = [Mixer(model, clean, split, strength, budget) for model in models]
 
     def gradient(z: Tensor) -> Tensor:
         draws = [problem.noise.choices(len(z), 3) for _ in mixers]

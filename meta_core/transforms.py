@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from attack_core.estimates import NEIGHBOURS
-from attack_core.gradient import Gradient, mean_over
+from attack_core.gradient import Gradient, mean_over, through
 from attack_core.problem import Problem
 
 SCALES = 5
@@ -47,14 +47,11 @@ def diverse_inputs(problem: Problem, gradient: Gradient) -> Gradient:
         padded = resize_and_pad(image, canvas, side + int(size * (canvas - side)), top, left)
         return F.interpolate(padded, image.shape[2:], mode="bilinear")
 
-    def through(z: Tensor) -> Tensor:
+    def views(z: Tensor) -> Tensor:
         draws = problem.noise.choices(len(z), 4).tolist()
-        with torch.enable_grad():
-            z = z.detach().requires_grad_()
-            views = torch.cat([view(row, *d) for row, d in zip(z.split(1), draws, strict=True)])
-        return torch.autograd.grad(views, z, gradient(views.detach()))[0]
+        return torch.cat([view(row, *d) for row, d in zip(z.split(1), draws, strict=True)])
 
-    return through
+    return through(views, gradient)
 
 
 def translation_smoothed(g: Tensor) -> Tensor:

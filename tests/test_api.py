@@ -9,6 +9,7 @@ from torch import nn
 import crossband
 from aie_core.architectures import ARCHITECTURES
 from crossband import InputError, outputs
+from crossband.media import AUDIO
 from crossband.results import status
 from tests.helpers import COFFEE, DOG, JACKHAMMER, image_net, integers, tone, write_png, write_wav
 
@@ -101,16 +102,30 @@ class Detached(nn.Sequential):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"surrogates": nn.Sequential(*image_net(), nn.Softmax(1))}, "probabilities"),
         ({"surrogates": image_net(classes=1)}, "2 or more"),
         ({"surrogates": nn.Linear(7, 2)}, "fails on image input"),
         ({"surrogates": Detached(*image_net())}, "no gradient"),
-        ({"surrogates": image_net(), "victims": image_net(classes=3)}, "do not share"),
+        ({"surrogates": [image_net(), image_net(classes=3)]}, "do not share"),
     ],
 )
 def test_an_unusable_module_is_refused_by_name(options, cause):
     with pytest.raises(InputError, match=cause):
         crossband.attack(COFFEE, **{**QUICK, **options})
+
+
+def test_probabilities_are_attacked_as_their_logits_are():
+    nets = image_net(), nn.Sequential(*image_net(), nn.Softmax(1))
+    first, second = (crossband.attack(COFFEE, method="mi", surrogates=n, **QUICK) for n in nets)
+    assert np.mean(first.results[0].adversarial == second.results[0].adversarial) > 0.99
+
+
+def test_a_victim_with_classes_of_its_own_is_fooled_when_its_prediction_changes():
+    (result,) = crossband.attack(
+        DOG, surrogates="res18f", victims="esc10-astf", epsilon=0.9
+    ).results
+    verdict = result.models["esc10-astf"]
+    assert (verdict.before, verdict.status) == ("dog_bark", "fooled")
+    assert verdict.after in crossband.models.load("esc10-astf", AUDIO, torch.device("cpu")).classes
 
 
 def test_a_messy_folder(tmp_path):

@@ -67,7 +67,6 @@ def test_the_recorded_command_repeats_an_image_attack(tmp_path, monkeypatch, fet
         (DOG, "--method time-only --surrogates res18f", "of the time domain"),
         (DOG, "--victims jpeg+astf", "no audio defence"),
         (DOG, "--victims bits:99+astf", "from 2 to 16"),
-        (DOG, "--surrogates mp3+res18f", "use it as a victim"),
         (DOG, "--method cwa --surrogates res18f", "at least 2 surrogates"),
         (DOG, "--label dog", "nearest are dog_bark"),
         (DOG, "--label 10", "0 to 9"),

@@ -80,10 +80,13 @@ def test_defended_victims_are_scored_beside_plain_ones():
     assert purifier.training
 
 
-def test_a_defended_model_is_no_surrogate_even_after_the_plain_one_was():
-    crossband.attack(DOG, steps=1, victims=[])
-    with pytest.raises(crossband.InputError, match="use it as a victim"):
-        crossband.attack(DOG, surrogates="mp3+res18f")
+@pytest.mark.parametrize("defence", DEFENCES[AUDIO])
+def test_an_attack_through_a_defence_fools_the_defended_model(defence):
+    crossband.attack(DOG, surrogates="res18f", victims=[], steps=1)
+    name, options = f"{defence}+res18f", {"victims": [], "label": "dog_bark", "epsilon": 0.05}
+    (result,) = crossband.attack(DOG, surrogates=name, **options).results
+    verdict = result.models[name]
+    assert (verdict.status, verdict.noise_status) == ("fooled", "held")
 
 
 def test_the_list_names_every_defence(capsys):

@@ -47,7 +47,9 @@ def small_admix_pool(monkeypatch):
 
 
 def start(method, kind, samples=None, target=None, **options):
-    chosen = Settings.of(kind, method, device="cpu", **{"steps": 2, "inner_steps": 2, **options})
+    chosen = Settings.of(
+        kind, method, device="cpu", **{"steps": 2, "inner_steps": 2, "gradients": 8, **options}
+    )
     return Run(chosen, panel(method, kind), samples or SAMPLES[kind], target=target)
 
 
@@ -58,7 +60,10 @@ def test_the_result_is_within_budget_on_full_scale_input(method, kind, epsilon, 
     limits, random = np.iinfo(kind.dtype), np.random.default_rng(seed)
     values = np.array([limits.min, limits.max, 0, 77], kind.dtype)
     levels = random.choice(values, SAMPLES[kind][0].levels.shape)
-    (result,) = start(method, kind, [Sample(Path("x"), levels)], epsilon=epsilon, steps=1).finish()
+    epsilon = epsilon if kind.budget(epsilon) else 0
+    (result,) = start(
+        method, kind, [Sample(Path("x"), levels)], epsilon=epsilon, steps=1, gradients=1
+    ).finish()
     moved = np.abs(result.adversarial.astype(int) - levels).max()
     assert moved == math.floor(epsilon * kind.scale + 1e-6)
 

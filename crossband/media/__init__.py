@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from aie_core.mel import WINDOW
+from aie_core.mel import SAMPLE_RATE, WINDOW
 from crossband.media import audio, image
 from crossband.media.sample import Levels, Sample
 
@@ -20,13 +19,36 @@ __all__ = ["AUDIO", "IMAGE", "Kind", "Levels", "Sample", "kind_of"]
 
 @dataclass(frozen=True)
 class Kind:
+    """Audio or images, in the format that a model takes. Kinds of one name are equal."""
+
     name: str
     suffix: str
-    shape: tuple[int, ...]
     dtype: type[np.int16] | type[np.uint8]
     scale: int  # levels per unit of ε
-    read: Callable[[Path, float | None], Sample]
-    encode: Callable[[Levels], bytes]
+    shape: tuple[int, ...] = field(compare=False)
+    rate: int = field(default=SAMPLE_RATE, compare=False)  # audio: samples per second
+    crop: float = field(default=1.0, compare=False)  # images: the central share that is kept
+
+    def __str__(self) -> str:
+        if self == AUDIO:
+            return f"{self.shape[0] / self.rate:g} s of mono audio at {self.rate:,} Hz"
+        cropped = f", from the central {self.crop:.0%}" if self.crop < 1 else ""
+        return f"{self.shape[2]}×{self.shape[1]} RGB images{cropped}"
+
+    def read(self, path: Path, start: float | None = None) -> Sample:
+        if self == AUDIO:
+            return audio.read(path, start, self.rate, self.shape[0])
+        return image.read(path, (self.shape[2], self.shape[1]), self.crop)
+
+    def encode(self, levels: Levels) -> bytes:
+        return audio.encode(levels, self.rate) if self == AUDIO else image.encode(levels)
+
+    def as_saved(self, path: Path) -> Kind:
+        """The format that the file itself has."""
+        if self == AUDIO:
+            rate, samples = audio.saved_format(path)
+            return replace(self, shape=(samples,), rate=rate)
+        return replace(self, shape=(3, *image.saved_size(path)[::-1]))
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -41,13 +63,11 @@ class Kind:
         return torch.from_numpy(levels).float() / self.scale
 
     def to_levels(self, signal: Tensor) -> Levels:
-        return (signal * self.scale).round().cpu().numpy().astype(self.dtype)
+        return (signal.detach() * self.scale).round().cpu().numpy().astype(self.dtype)
 
 
-AUDIO = Kind("audio", ".wav", (WINDOW,), np.int16, audio.SCALE, audio.read, audio.encode)
-IMAGE = Kind(
-    "image", ".png", (3, image.SIZE, image.SIZE), np.uint8, image.SCALE, image.read, image.encode
-)
+AUDIO = Kind("audio", ".wav", np.int16, audio.SCALE, (WINDOW,))
+IMAGE = Kind("image", ".png", np.uint8, image.SCALE, (3, image.SIZE, image.SIZE))
 
 
 def kind_of(path: Path) -> Kind | None:

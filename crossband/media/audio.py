@@ -66,7 +66,7 @@ def _chunks(container: InputContainer) -> Iterator[tuple[Wave, int]]:
     yield from convert(None)
 
 
-def _decode(container: InputContainer) -> tuple[Wave, list[str]]:
+def _decode(container: InputContainer, wanted: int = SAMPLE_RATE) -> tuple[Wave, list[str]]:
     if (container.duration or 0) > MAX_MINUTES * 60 * av.time_base:
         raise InputError(_TOO_LONG)
     parts: list[Wave] = []
@@ -78,12 +78,12 @@ def _decode(container: InputContainer) -> tuple[Wave, list[str]]:
             raise InputError(_TOO_LONG)
         channels = chunk.shape[1]
         pair = np.stack([chunk.mean(axis=1), chunk[:, 0]], axis=1)  # the mix, and one channel
-        resampler = resampler or soxr.ResampleStream(rate, SAMPLE_RATE, 2)
-        parts.append(pair if rate == SAMPLE_RATE else resampler.resample_chunk(pair))
+        resampler = resampler or soxr.ResampleStream(rate, wanted, 2)
+        parts.append(pair if rate == wanted else resampler.resample_chunk(pair))
     if resampler is None:
         raise InputError("has no samples")
     notes = []
-    if rate != SAMPLE_RATE:
+    if rate != wanted:
         parts.append(resampler.resample_chunk(np.zeros((0, 2), np.float32), last=True))
         notes.append(f"resampled from {rate:,} Hz")
     mix, first = np.concatenate(parts).T
@@ -92,19 +92,27 @@ def _decode(container: InputContainer) -> tuple[Wave, list[str]]:
     return mix, notes + ([f"{channels} channels mixed down"] if channels > 1 else [])
 
 
-def decode(path: Path) -> tuple[Wave, list[str]]:
-    """The whole file as mono at 22,050 Hz and at its own level, with notes on what was changed."""
+def decode(path: Path, rate: int = SAMPLE_RATE) -> tuple[Wave, list[str]]:
+    """The whole file as mono at `rate` and at its own level, with notes on what was changed."""
     try:
         if _is_cut_short(path):
             raise InputError("is cut short: it holds less audio than its header says")
         with _open(path) as container:
             if not container.streams.audio:
                 raise InputError("has no audio track")
-            return _decode(container)
+            return _decode(container, rate)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     except (av.FFmpegError, OSError, ValueError) as error:
         raise InputError(f"{path.name}: is damaged or is not an audio file") from error
+
+
+def saved_format(path: Path) -> tuple[int, int]:
+    """The file's own sample rate, and its length in samples."""
+    samples = len(decode(path)[0])  # refuses what cannot be read
+    with _open(path) as container:
+        rate = container.streams.audio[0].rate
+    return rate, samples if rate == SAMPLE_RATE else len(decode(path, rate)[0])
 
 
 def round_trip(wave: Wave, container: str, codec: str, rate: int, bit_rate: int) -> Wave:
@@ -120,41 +128,43 @@ def round_trip(wave: Wave, container: str, codec: str, rate: int, bit_rate: int)
         return _decode(encoded)[0]
 
 
-def loudest_start(wave: Wave) -> int:
-    """The first sample of the window with the most energy, on a grid of 20 ms."""
-    hop = WINDOW // 50
-    if len(wave) <= WINDOW:
+def loudest_start(wave: Wave, length: int) -> int:
+    """The first sample of the window with the most energy, on a grid of a fiftieth of it."""
+    hop = max(length // 50, 1)
+    if len(wave) <= length:
         return 0
     blocks = wave[: len(wave) // hop * hop].reshape(-1, hop)
     energy = np.einsum("ij,ij->i", blocks, blocks).astype(np.float64)
-    return hop * int(np.convolve(energy, np.ones(50), "valid").argmax())
+    return min(hop * int(np.convolve(energy, np.ones(50), "valid").argmax()), len(wave) - length)
 
 
-def read(path: Path, start: float | None = None) -> Sample:
-    """One second of the file: the loudest, or the one from `start` seconds."""
-    wave, notes = decode(path)
-    duration = len(wave) / SAMPLE_RATE
+def read(
+    path: Path, start: float | None = None, rate: int = SAMPLE_RATE, length: int = WINDOW
+) -> Sample:
+    """`length` samples of the file: the loudest, or those from `start` seconds."""
+    wave, notes = decode(path, rate)
+    duration = len(wave) / rate
     if start is not None and start >= duration:
         raise InputError(f"{path.name}: ends at {duration:.2f} s, before the start at {start:g} s")
-    first = loudest_start(wave) if start is None else round(start * SAMPLE_RATE)
-    window = wave[first : first + WINDOW]
+    first = loudest_start(wave, length) if start is None else round(start * rate)
+    window = wave[first : first + length]
     if len(window) < len(wave):
-        span = f"{first / SAMPLE_RATE:.2f}–{(first + len(window)) / SAMPLE_RATE:.2f} s"
+        span = f"{first / rate:.2f}–{(first + len(window)) / rate:.2f} s"
         notes.append(f"{span} of {duration:.2f} s" + (", the loudest" if start is None else ""))
-    if len(window) < WINDOW:
-        notes.append("padded with silence to one second")
+    if len(window) < length:
+        notes.append(f"padded with silence to {length / rate:g} s")
     if np.abs(window).max(initial=0) > 1:
         notes.append("samples above full scale were clipped")
-    padded = np.pad(window, (0, WINDOW - len(window)))
+    padded = np.pad(window, (0, length - len(window)))
     levels = np.rint(padded * SCALE).clip(-SCALE, SCALE - 1).astype(np.int16)
     if not levels.any():
         where = "is silent" if start is None else f"is silent from {start:g} s"
         raise InputError(f"{path.name}: {where}, so there is nothing to classify")
-    return Sample(path, levels, tuple(notes), first / SAMPLE_RATE)
+    return Sample(path, levels, tuple(notes), first / rate)
 
 
-def encode(levels: Levels) -> bytes:
+def encode(levels: Levels, rate: int = SAMPLE_RATE) -> bytes:
     """A 16-bit WAV file that holds exactly these integers."""
     file = io.BytesIO()
-    soundfile.write(file, levels, SAMPLE_RATE, "PCM_16", format="WAV")
+    soundfile.write(file, levels, rate, "PCM_16", format="WAV")
     return file.getvalue()

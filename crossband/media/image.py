@@ -48,24 +48,32 @@ def _to_srgb(image: Image.Image) -> Image.Image:
     return page
 
 
-def read(path: Path, start: float | None = None) -> Sample:
-    """The central square of the picture, upright and in sRGB, at 299×299."""
+def _decode(path: Path) -> Image.Image:
     try:
         with Image.open(path, formats=_FORMATS) as file:
             if file.width * file.height > MAX_MEGAPIXELS * 1e6:
                 raise Image.DecompressionBombError
             ImageOps.exif_transpose(file, in_place=True)
-            image = _to_srgb(file)
+            return _to_srgb(file)
     except Image.DecompressionBombError:
         limit = f"the limit of {MAX_MEGAPIXELS} megapixels"
         raise InputError(f"{path.name}: larger than {limit}") from None
     except (OSError, SyntaxError, EOFError, ValueError, ImageCms.PyCMSError) as error:
         raise InputError(f"{path.name}: is damaged or is not an image file") from error
-    notes = []
-    if image.size != (SIZE, SIZE):
-        part = "" if image.width == image.height else "the central square of "
-        notes.append(f"{part}{image.width}×{image.height} resized to {SIZE}×{SIZE}")
-        image = ImageOps.fit(image, (SIZE, SIZE), Image.Resampling.BICUBIC)
+
+
+def saved_size(path: Path) -> tuple[int, int]:
+    return _decode(path).size
+
+
+def read(path: Path, size: tuple[int, int] = (SIZE, SIZE), crop: float = 1.0) -> Sample:
+    """The middle of the picture, upright and in sRGB, at `size`, which is width and height."""
+    image, notes = _decode(path), []
+    if image.size != size:
+        whole = crop == 1 and image.width * size[1] == image.height * size[0]
+        part = "" if whole else "the middle of "
+        notes.append(f"{part}{image.width}×{image.height} resized to {size[0]}×{size[1]}")
+        image = ImageOps.fit(image, size, Image.Resampling.BICUBIC, bleed=(1 - crop) / 2)
     return Sample(path, np.array(image).transpose(2, 0, 1).copy(), tuple(notes))
 
 

@@ -2,7 +2,7 @@
 
 from attack_core.ascent import random_signs
 from crossband.media import AUDIO, IMAGE
-from crossband.methods import audio_paper, baselines, image_paper
+from crossband.methods import audio_paper, baselines, image_paper, ours
 from crossband.methods.method import Job, Method
 
 __all__ = ["METHODS", "Job", "Method"]
@@ -10,6 +10,7 @@ __all__ = ["METHODS", "Job", "Method"]
 METHODS = {
     **audio_paper.METHODS,
     **image_paper.METHODS,
+    "crossband": ours.method(),
     "noise": Method(
         "Random noise",
         (AUDIO, IMAGE),
@@ -18,6 +19,7 @@ METHODS = {
         lambda _: 0,
         options=(),
         random=True,
+        steps=lambda _: 1,
     ),
     **baselines.METHODS,
 }

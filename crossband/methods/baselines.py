@@ -164,6 +164,7 @@ _FGSM = Method(
     lambda job: BASELINES["ifgsm"].run(replace(job, alpha=job.problem.ball.epsilon, steps=1)),
     lambda _: 1,
     options=(),
+    steps=lambda _: 1,
 )
 # DI, TI and SI are parts of CT already: with it, each would be MI + CT, and NI would be SINI + CT.
 _WITH_CT = ("ifgsm", "mi", "sini", "vmi", "emi", "admix", "gra", "s2i")

@@ -24,6 +24,7 @@ class Job:
     steps: int
     k: float
     inner_steps: int
+    gradients: int = 0
 
     def models(self, domain: Domain | None = None) -> list[Tapped]:
         return [s.surrogate for s in self.surrogates if domain is None or s.domain == domain]
@@ -40,3 +41,4 @@ class Method:
     random: bool = False  # whether the seed matters
     domain: Domain | None = None  # the one domain whose surrogates it consults
     least_surrogates: int = 1
+    steps: Callable[[Job], int] = lambda job: job.steps

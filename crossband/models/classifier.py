@@ -14,10 +14,11 @@ from torch.overrides import TorchFunctionMode
 
 from aie_core.layers import Domain
 from attack_core.fast import Bfloat16, freeze, full_float32, has_fast_bfloat16
-from attack_core.gradient import rows_per_pass
+from attack_core.gradient import passes_gradient, rows_per_pass
 from crossband.defences import Guard
-from crossband.errors import InputError
+from crossband.errors import InputError, is_out_of_memory
 from crossband.media import IMAGE, Kind
+from crossband.models.adapters import Function, converted
 from meta_core.blocks import Tapped
 
 
@@ -31,6 +32,13 @@ class _FourierWatch(TorchFunctionMode):
     ) -> Any:
         self.seen |= getattr(func, "__name__", "").endswith(("stft", "fft"))
         return func(*args, **(kwargs or {}))
+
+
+class _Logarithm(nn.Module):
+    """Probabilities to logits."""
+
+    def forward(self, probabilities: Tensor) -> Tensor:
+        return (probabilities + 1e-37).log()
 
 
 class Classifier:
@@ -53,17 +61,24 @@ class Classifier:
         self._recent: dict[bytes, Tensor] = {}
         try:
             self._module = freeze(module, self._probe)
-            logits = self._module(self._probe)
-        except (RuntimeError, TypeError, ValueError, AssertionError) as error:
-            cause = str(error).partition("\n")[0]
-            shape = tuple(self._probe.shape)
+            with torch.no_grad():
+                logits = self._module(self._probe.clone())
+        except Exception as error:  # a user's model may raise anything
+            if is_out_of_memory(error):
+                raise
+            cause, shape = str(error).strip().partition("\n")[0], tuple(self._probe.shape)
             raise InputError(f"{name} fails on {kind.name} input of {shape}: {cause}") from error
-        if logits.ndim != 2 or logits.shape[1] < 2:
+        if logits.ndim != 2 or len(logits) != 1 or logits.shape[1] < 2:
             shape = tuple(logits.shape)
-            raise InputError(f"{name} must return (batch, 2 or more) logits, not {shape}")
-        if logits.min() >= 0 and abs(float(logits.sum()) - 1) < 1e-4:
-            raise InputError(f"{name} returns probabilities: remove its final softmax")
+            advice = "; for one logit z, return the pair (0, z)" if logits.numel() == 1 else ""
+            raise InputError(f"{name} must return (batch, 2 or more) logits, not {shape}{advice}")
+        self.probabilities = bool(logits.min() >= 0 and abs(float(logits.sum()) - 1) < 1e-4)
+        if self.probabilities:
+            self._module = nn.Sequential(self._module, _Logarithm())
         self.outputs = logits.shape[1]
+        if classes is not None and len(classes) != self.outputs:
+            raise InputError(f"{name} has {self.outputs} outputs, but {len(classes)} class names")
+        self.bytes = sum(tensor.nbytes for tensor in self._module.parameters())
 
     @cached_property
     def domain(self) -> Domain:
@@ -72,41 +87,59 @@ class Classifier:
         return "frequency" if watch.seen else "time"
 
     @property
-    def surrogate(self) -> Tapped:
-        """The model to differentiate: in bfloat16 where that is faster."""
-        if self._guarded:
-            raise InputError(f"{self.name} is defended: use it as a victim")
-        return self._tapped
+    def device(self) -> torch.device:
+        return self._probe.device
 
     @cached_property
-    def _tapped(self) -> Tapped:
-        if not self._module(self._probe.clone().requires_grad_()).requires_grad:
+    def surrogate(self) -> Tapped:
+        """The model to differentiate: in bfloat16 where that is faster."""
+        if not passes_gradient(self.forward, self._probe):
             raise InputError(f"{self.name} passes no gradient to its input: use it as a victim")
+        if self._guarded:
+            return Tapped(Function(self.forward), self._probe)
         # The audio networks are too small to gain from half precision.
-        half = self.kind is IMAGE and has_fast_bfloat16(self._probe.device)
+        half = self.kind == IMAGE and self.bytes and has_fast_bfloat16(self.device)
         return Tapped(Bfloat16(self._module) if half else self._module, self._probe)
 
+    def digest(self) -> bytes:
+        """Of its defences and its weights."""
+        found = hashlib.sha256(self.name.encode() if self._guarded else b"")
+        for tensor in self._module.state_dict().values():
+            found.update(tensor.numpy(force=True).tobytes())
+        return found.digest()
+
     def defended(self, name: str, title: str, guard: Guard) -> Classifier:
-        """This model behind `guard`. It shares the weights, and serves as a victim only."""
+        """This model behind `guard`. It shares the weights."""
         other = copy.copy(self)
         other.name, other.title = f"{name}+{self.name}", f"{title} + {self.title}"
-        other._recent, other._guarded = {}, partial(guard, self._score)
+        other._recent, other._guarded = {}, partial(guard, self.forward)
+        vars(other).pop("surrogate", None)
         return other
 
-    def _score(self, signals: Tensor) -> Tensor:
+    def taking(self, kind: Kind) -> Classifier:
+        """This model for input in another format."""
+        if (kind.shape, kind.rate) == (self.kind.shape, self.kind.rate):
+            return self
+        inner = Function(self.forward) if self._guarded else self._module
+        module = converted(inner, kind, self.kind)
+        return Classifier(self.name, module, kind, self.device, self.classes, self.title)
+
+    def forward(self, signals: Tensor) -> Tensor:
+        """Float32 logits on the device of `signals`, with whatever gradient the model has."""
         if self._guarded:
-            return torch.cat([self._guarded(example) for example in signals.cpu().split(1)])
-        device = self._probe.device
-        parts = signals.to(device, copy=True).split(rows_per_pass(device, self._probe.numel()))
-        with full_float32():
-            return torch.cat([self._module(part) for part in parts]).cpu()
+            each = [self._guarded(example) for example in signals.cpu().split(1)]
+            return torch.cat(each).to(signals.device)
+        size = rows_per_pass(self.device, self._probe.numel())
+        with full_float32():  # the copy is for a model that works in place
+            each = [self._module(part.to(self.device, copy=True)) for part in signals.split(size)]
+        return torch.cat(each).to(signals.device, torch.float32)
 
     @torch.no_grad()
     def logits(self, signals: Tensor) -> Tensor:
         """Float32 logits, on the CPU. An input that was scored a moment ago is not scored again."""
         key = hashlib.sha256(signals.cpu().numpy().tobytes()).digest()
         if (logits := self._recent.get(key)) is None:
-            logits = self._score(signals)
+            logits = self.forward(signals).cpu()
             if not logits.isfinite().all():
                 raise InputError(f"{self.name} returns NaN or infinite logits")
             self._recent = dict([*self._recent.items(), (key, logits)][-64:])

@@ -52,7 +52,8 @@ def fetch(timm_name: str, bar: type[tqdm] | None = None) -> str:
         ) from error
 
 
-def load(timm_name: str) -> nn.Module:
+def load(timm_name: str) -> nn.Sequential:
+    """`Preprocess`, and then the network."""
     weights = load_file(fetch(timm_name))
     import timm  # takes seconds, and audio never needs it
 
@@ -66,6 +67,14 @@ def load(timm_name: str) -> nn.Module:
     return nn.Sequential(
         Preprocess(config["input_size"][1:], config["mean"], config["std"]), network
     )
+
+
+@cache
+def imagenet_synsets() -> dict[str, int]:
+    """Each class by its WordNet identifier, which is what ImageNet's folders are called."""
+    import timm
+
+    return {name: index for index, name in enumerate(timm.data.ImageNetInfo().label_names())}
 
 
 @cache

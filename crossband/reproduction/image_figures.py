@@ -43,7 +43,8 @@ def _images(study: Study, trial: Trial, examples: Sequence[Example]) -> Tensor:
 def _pooled(study: Study, images: Tensor) -> Tensor | None:
     if (model := study.model("inception_v3")) is None:
         return None
-    last = [model.surrogate.features(part.to(study.device))[-1] for part in images.split(4)]
+    index = len(model.surrogate.blocks) - 1
+    last = [model.surrogate.features(p.to(study.device), [index])[index] for p in images.split(4)]
     return torch.cat(last).float().cpu().view(len(images), last[0].shape[1], -1).mean(2)
 
 

@@ -154,7 +154,7 @@ class Study:
         known = self._records[self._key(trial)]
         batch = [e for e in batch if not self._scored(known.get(e.name), scorers)]
         # An image takes minutes to attack again, and a clip less time than its file is worth.
-        keep = self.kind is IMAGE and bool(trial.surrogates)
+        keep = self.kind == IMAGE and bool(trial.surrogates)
         saved = [e for e in batch if e.name in known and self._file(trial, e).exists()]
         fresh = [e for e in batch if e.name not in {s.name for s in saved}]
         made = self._attack(trial, fresh) if fresh else []

@@ -42,7 +42,7 @@ def class_choices(unset: str, classes: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def model_choices(kind: Kind, prefix: str = "") -> list[tuple[str, str]]:
-    names = [name for name, entry in MODELS.items() if entry.kind is kind]
+    names = [name for name, entry in MODELS.items() if entry.kind == kind]
     return [(MODELS[name].title, name) for name in names if set_prefix([name]) == prefix]
 
 
@@ -70,7 +70,7 @@ class Form:
         self.kind, self.source = kind, source
         defaults = DEFAULTS[kind]
         self.options: dict[str, Any] = {}
-        if kind is AUDIO:
+        if kind == AUDIO:
             info = "The most that any sample may move; full scale is 1."
             self.epsilon = self._slider("Budget ε", 0, 0.05, defaults.epsilon, 0.0005, info)
             info = "How sharply weight moves to the lagging domain; 0 keeps them equal."
@@ -83,11 +83,11 @@ class Form:
         info = "The budget is spent over this many steps."
         self.options["steps"] = self._slider("Steps T", 1, 50, STEPS, 1, info)
 
-        if kind is AUDIO:
+        if kind == AUDIO:
             info = "Ten city sounds, or ten sounds of nature and home."
             model_set = gr.Radio(list(AUDIO_SETS), value="UrbanSound8K", label="Models", info=info)
         models = model_choices(kind)
-        hint = "" if kind is AUDIO else " ResNet-18 is the quick one."
+        hint = "" if kind == AUDIO else " ResNet-18 is the quick one."
         self.surrogates = gr.CheckboxGroup(
             models,
             value=list(defaults.surrogates),
@@ -119,11 +119,11 @@ class Form:
             self.options["seed"] = gr.Number(0, label="Seed", precision=0, maximum=MAX_SEED)
             self.changes = [source.change, self.surrogates.change, self.victims.change]  # type: ignore[attr-defined]
             self.changes += [self.label.change, self.defence.change]
-            if kind is AUDIO:
+            if kind == AUDIO:
                 start = gr.Textbox("", label="Window start (s)", placeholder="the loudest second")
                 self.options["start"] = start
                 self.changes += [start.blur, start.submit]
-        if kind is AUDIO:
+        if kind == AUDIO:
             chosen = [self.surrogates, self.victims, self.label, self.target]
             model_set.input(_use_set, model_set, chosen, queue=False, api_visibility="undocumented")
         # A model has one role: ticking it in one group clears it in the other.
@@ -153,7 +153,7 @@ class Form:
         path, epsilon, surrogates, victims, defence, label, target, *rest = values
         options = dict(zip(self.options, rest, strict=True))
         options["start"] = options.get("start") or None
-        epsilon = number("epsilon", epsilon, 0) / (1 if self.kind is AUDIO else 255)
+        epsilon = number("epsilon", epsilon, 0) / (1 if self.kind == AUDIO else 255)
         if not surrogates:
             raise InputError("choose at least one surrogate")
         return Request(

@@ -30,7 +30,10 @@ _BANDS_NOTE = (
 
 
 def _missing(names: Sequence[str]) -> list[str]:
-    return [name for name in names if not hub.cached(str(MODELS[name].weights))]
+    weights = {name: MODELS[name].weights for name in names}
+    return [
+        name for name, hub_name in weights.items() if hub_name and not hub.cached(str(hub_name))
+    ]
 
 
 @lru_cache(maxsize=4)  # the clean image's tiles are part of every update

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from crossband import display
 from crossband.media import AUDIO, Sample
-from crossband.methods import METHODS
 from crossband.panel import Panel
 from crossband.results import Result
 from crossband.run import Run
@@ -65,7 +64,7 @@ def _score_line(result: Result) -> tuple[str, str]:
 
 
 def progress(run: Run) -> str:
-    title, steps = METHODS[run.settings.method].title, run.settings.total_steps
+    title, steps = run.settings.entry.title, run.total_steps
     text = f"{title}: step {len(run.notes) + 1} of {steps}"
     return message(text, f"{run.meter.gradients} gradients so far", progress=run.progress)
 
@@ -73,9 +72,9 @@ def progress(run: Run) -> str:
 def outcome(run: Run, result: Result, seconds: float) -> str:
     headline, detail = _score_line(result)
     if run.finished:
-        title = METHODS[run.settings.method].title
+        title = run.settings.entry.title
         return message(headline, f"{detail} {title} took {seconds:.1f} s.", "done")
-    stopped = f"Stopped after {len(run.notes)} of {run.settings.total_steps} steps"
+    stopped = f"Stopped after {len(run.notes)} of {run.total_steps} steps"
     return message(stopped, f"{headline} so far. {detail}", "done")
 
 
@@ -94,7 +93,7 @@ def _table(panel: Panel, rows: dict[str, Iterable[str]]) -> str:
     body = ""
     for name, cells in rows.items():
         model, role = (panel.surrogates | panel.victims)[name], panel.role(name)
-        domain = f' <span class="quiet">{model.domain}</span>' if model.kind is AUDIO else ""
+        domain = f' <span class="quiet">{model.domain}</span>' if model.kind == AUDIO else ""
         body += (
             f'<tr data-model="{name}"><th scope="row">{escape(model.title)}'
             f'<span class="tags"><span class="role {role}">{role}</span>{domain}</span></th>'
@@ -121,9 +120,9 @@ def predictions(
     """The table before any attack."""
     rows: dict[str, Iterable[str]] = {}
     for name, scores in logits.items():
-        index = int(scores.argmax())
-        clean = _prediction(panel.classes[index], float(scores.softmax(dim=1).max()))
-        verdict = _WAITING if index == label else _status("already wrong")
+        index, own = int(scores.argmax()), panel.own_classes(name)
+        clean = _prediction((own or panel.classes)[index], float(scores.softmax(dim=1).max()))
+        verdict = _WAITING if own or index == label else _status("already wrong")
         rows[name] = (clean, _WAITING, verdict, _WAITING)
     goal = words(display.label_line(panel.classes[label], given))
     return _table(panel, rows) + _footnote(goal, _input_line(sample.notes))
@@ -139,7 +138,7 @@ def verdicts(panel: Panel, result: Result) -> str:
         )
         for name, v in result.models.items()
     }
-    figures = {**display.distortion_figures(result), "Gradients": str(result.gradients)}
+    figures = {**display.distortion_figures(result.distortion), "Gradients": str(result.gradients)}
     chips = "".join(f"<div><dt>{name}</dt><dd>{text}</dd></div>" for name, text in figures.items())
     note = _footnote(words(display.goal_line(result)), _input_line(result.notes))
     return f'{_table(panel, rows)}<dl class="figures">{chips}</dl>{note}'

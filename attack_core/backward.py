@@ -1,0 +1,92 @@
+"""Modes that leave a model's output as it is, and change what flows back through it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
+
+_STAIRS = {"round", "floor", "ceil", "trunc", "sign", "sgn", "floor_divide", "__floordiv"}
+_STAIRS |= {"fake_quantize_per_tensor_affine", "fake_quantize_per_channel_affine"}
+_EXITS = {"numpy", "__array__", "tolist"}
+GATES = frozenset({"sigmoid", "tanh", "softmax", "clamp", "clip", "hardtanh", "hardsigmoid"})
+
+
+def straight_through(value: Tensor, like: Tensor) -> Tensor:
+    """`value`, with the gradient that `like` has."""
+    return value.detach() + (like - like.detach())
+
+
+class _Relu(torch.autograd.Function):
+    """ReLU, with the derivative of SiLU at `sharpness` times the input."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, sharpness: float, inplace: bool) -> Tensor:
+        context.save_for_backward(sharpness * x)
+        if inplace:
+            context.mark_dirty(x)
+        return F.relu(x, inplace)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return torch.ops.aten.silu_backward(gradient, *context.saved_tensors), None, None
+
+
+class Soft(TorchFunctionMode):
+    """While `on`, a unit that is just below zero passes a gradient too (Wang et al. 2023).
+
+    Which units are on is peculiar to one network. What they respond to is shared with others.
+    """
+
+    def __init__(self, sharpness: float, on: bool) -> None:
+        super().__init__()
+        self.sharpness, self.on = sharpness, on
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if not (self.on and func in (F.relu, torch.relu, Tensor.relu) and args[0].requires_grad):
+            return func(*args, **(kwargs or {}))
+        return _Relu.apply(args[0], self.sharpness, (kwargs or {}).get("inplace", False))
+
+
+class StraightThrough(TorchFunctionMode):
+    """BPDA (Athalye et al. 2018) for any model: a step with no gradient gets the identity's.
+
+    That covers rounding, `detach`, `no_grad`, a function of `gates` that is saturated throughout,
+    and a trip through integers or NumPy that comes back in the shape that it left in.
+    """
+
+    def __init__(self, gates: Container[str] = GATES) -> None:
+        super().__init__()
+        self.gates = gates
+        self.left: Tensor | None = None  # a tensor that left the graph and has not come back
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(func, "__name__", "")
+        if name == "_set_grad_enabled":
+            return None
+        live = args[0] if args and isinstance(args[0], Tensor) and args[0].requires_grad else None
+        if live is not None and (name.rstrip("_") in _STAIRS or name in _EXITS):
+            args = (live.detach().clone(), *args[1:])
+        output = func(*args, **(kwargs or {}))
+        if name.endswith("_like") or name.startswith(("new_", "is")):
+            return output
+        lost = isinstance(output, Tensor) and not output.requires_grad
+        if live is not None and (lost or name in _EXITS):
+            self.left = live
+        left = self.left
+        if lost and output.is_floating_point() and left is not None and output.shape == left.shape:
+            self.left = None
+            return straight_through(output, left.to(output))
+        if live is not None and name in self.gates and not lost and output is not live:
+            (slope,) = torch.autograd.grad(output, live, output.detach() + 2, retain_graph=True)
+            if slope.abs().max() < 1e-6:
+                return straight_through(output, live)
+        return output

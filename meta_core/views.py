@@ -1,0 +1,35 @@
+"""Random views of an image. A perturbation that survives them depends less on one network."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from attack_core.gradient import per_row
+from attack_core.noise import Noise
+from meta_core.wavelets import low_part
+
+ZOOM, TURN, SHIFT, BEND, GAIN = 0.2, 0.2, 0.1, 0.1, 0.3
+_KNOTS = 5
+
+
+def warped(noise: Noise, images: Tensor) -> Tensor:
+    """Zoomed, turned, shifted, bent on a coarse mesh, and made brighter or darker."""
+    draws = 2 * noise.choices(len(images), 5 + 2 * _KNOTS**2).to(images.device) - 1
+    zoom, turn, across, down, gain = draws[:, :5].T
+    cos, sin = ((ZOOM * zoom).exp() * f(TURN * turn) for f in (torch.cos, torch.sin))
+    affine = torch.stack([cos, -sin, SHIFT * across, sin, cos, SHIFT * down], dim=1).view(-1, 2, 3)
+    mesh = F.affine_grid(affine, [len(images), 1, _KNOTS, _KNOTS], align_corners=True)
+    mesh = (mesh + BEND * draws[:, 5:].view_as(mesh)).permute(0, 3, 1, 2)
+    grid = F.interpolate(mesh, images.shape[2:], mode="bilinear", align_corners=True)
+    view = F.grid_sample(images, grid.permute(0, 2, 3, 1), "bilinear", "reflection", True)
+    return view * per_row(1 + GAIN * gain, view)
+
+
+def sometimes_low(noise: Noise, images: Tensor) -> Tensor:
+    """The low band alone, half of the time."""
+    low = noise.choices(len(images), 1)[:, 0] < 0.5
+    if not low.any():
+        return images
+    return torch.where(per_row(low.to(images.device), images), low_part(images), images)
