@@ -1,21 +1,17 @@
-"""Other readings of AIE's missing equations, on the training folds.
-
-python -m benchmarks.aie_readings --data UrbanSound8K --out DIR [--limit N]
-"""
+"""Other readings of AIE's missing equations, on UrbanSound8K's training folds."""
 
 from __future__ import annotations
 
-import argparse
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
-from aie_core.aie import InterDomain
+from aie_core.aie import InterDomain, fuse
 from aie_core.layers import Domain
 from attack_core.ascent import Momentum, Step, ascend
 from attack_core.fast import best_device
@@ -41,7 +37,9 @@ class Sigmoid(InterDomain):
 
 
 class Probabilities(InterDomain):
-    fuse = staticmethod(lambda w, s, eta: (eta * w.softmax(1) + (1 - eta) * s.softmax(1)).log())
+    @staticmethod
+    def fuse(time: Tensor, frequency: Tensor, eta: Tensor | float) -> Tensor:
+        return fuse(time.softmax(1), frequency.softmax(1), eta).log()
 
 
 class WholeBudget(InterDomain):
@@ -174,15 +172,9 @@ def exhibits() -> list[Exhibit]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--limit", type=int, default=150)
-    args = parser.parse_args()
-    study, about = audio_paper.open_study(args.data, args.out, "tune", args.limit, 0, best_device())
-    print(publish(study, exhibits(), f"# Readings of AIE\n\n{about}", progress=True))
-
-
-if __name__ == "__main__":
-    main()
+def main(arguments: Namespace) -> None:
+    data, out = arguments.data / "urbansound8k", arguments.out / "aie-readings"
+    study, about = audio_paper.open_study(
+        data, out, "tune", arguments.limit or 100, 0, best_device()
+    )
+    print(publish(study, exhibits(), about, progress=True).read_text("utf-8"))

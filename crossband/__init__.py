@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from crossband.auditing import audit
     from crossband.auditing.comparison import Comparison, compare_audits
     from crossband.auditing.report import Audit
+    from crossband.lab import Lab
     from crossband.models import Purified
     from crossband.reproduction import reproduce
     from crossband.results import Report, Result, Verdict
@@ -21,6 +22,7 @@ __all__ = [
     "Audit",
     "Comparison",
     "InputError",
+    "Lab",
     "Purified",
     "Report",
     "Result",
@@ -35,6 +37,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "attack": "api",
+    "Lab": "lab",
     "audit": "auditing",
     "Audit": "auditing.report",
     "compare_audits": "auditing.comparison",

@@ -84,7 +84,7 @@ def attack(
         kind, method, epsilon, steps, k, inner_steps, seed, start, device, gradients
     )
     output = None if folder is None else OutputFolder(folder, found.paths, overwrite)
-    panel = Panel.load(settings, surrogates, victims)
+    panel = Panel.load(settings, surrogates, victims).for_method(settings)
     given, goal = (None if c is None else panel.class_index(c) for c in (label, target))
     options = {**settings.as_dict(), **panel.as_dict(given, goal)}
     repeatable = is_named(surrogates) and is_named(victims)

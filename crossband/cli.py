@@ -50,6 +50,16 @@ def _reproduce(**options: Any) -> None:
     print(f"Saved {crossband.reproduce(**options)}, with a CSV file and a plot for each table")
 
 
+def _publish(
+    space: str, dry_run: str | None = None, zero_gpu: bool = False, **options: Any
+) -> None:
+    from crossband.space import publish, stage
+
+    if dry_run:
+        stage(Path(dry_run), zero_gpu)
+    print(f"Copied to {dry_run}" if dry_run else f"Published {publish(space, zero_gpu, **options)}")
+
+
 def _ui(**options: Any) -> None:
     from crossband.ui import launch
 
@@ -182,6 +192,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", metavar="S", help="seed of the weights and batches (default: 0)")
     add("--device", metavar="D", help=_DEVICE)
     add("--quiet", dest="progress", action="store_false", help="no progress bars")
+
+    add = command("publish", _publish, "publish the app as a Hugging Face Space")
+    add("space", metavar="USER/NAME")
+    add("--zero-gpu", action="store_true", help="for ZeroGPU, in place of CPU Basic")
+    add("--private", action="store_true", help="create it as a private Space")
+    add("--dry-run", metavar="DIR", help="copy the Space's files there, and upload nothing")
 
     command("models", _models, "list the models")
     command("methods", _methods, "list the attack methods")

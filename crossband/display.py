@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 Table = Sequence[Sequence[str]]
 """Rows of cells. The first row is the header."""
 
+_MARKS = {"fooled": "✕", "held": "✓", "already wrong": "–"}
+
 
 def text_table(rows: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -30,6 +32,18 @@ def html_table(rows: Table) -> str:
 
 def data_uri(content: bytes, mime: str) -> str:
     return f"data:{mime};base64,{base64.b64encode(content).decode()}"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def mark(status: str) -> str:
+    return f'<span class="status {status.split()[-1]}">{_MARKS[status]} {status}</span>'
+
+
+def picture(png: bytes, alt: str) -> str:
+    return f'<img class="plot" alt="{escape(alt)}" src="{data_uri(png, "image/png")}">'
 
 
 def distortion_figures(distortion: Mapping[str, float | None]) -> dict[str, str]:
@@ -99,11 +113,20 @@ def _skipped_lines(report: Report) -> list[str]:
 
 
 def player(kind: Kind, levels: Levels, caption: str) -> str:
+    """The browser's own player or picture, on the very integers: nothing is normalised."""
     if kind == AUDIO:
-        tag = f'<audio controls src="{data_uri(kind.encode(levels), "audio/wav")}"></audio>'
+        source = data_uri(kind.encode(levels), "audio/wav")
+        tag = f'<audio controls aria-label="{caption}" src="{source}"></audio>'
     else:
-        tag = f'<img alt="{caption}" src="{data_uri(kind.encode(levels), "image/png")}">'
-    return f'<figure style="display:inline-block">{tag}<figcaption>{caption}</figcaption></figure>'
+        tag = picture(kind.encode(levels), caption)
+    return f'<figure style="display:inline-block"><figcaption>{caption}</figcaption>{tag}</figure>'
+
+
+def players(result: Result) -> str:
+    signals = {"clean": result.clean, "adversarial": result.adversarial}
+    return (
+        f'<div class="pair">{"".join(player(result.kind, x, n) for n, x in signals.items())}</div>'
+    )
 
 
 def _paragraphs(lines: list[str]) -> str:
@@ -115,10 +138,8 @@ def result_text(result: Result) -> str:
 
 
 def result_html(result: Result) -> str:
-    clean = player(result.kind, result.clean, "clean")
-    adversarial = player(result.kind, result.adversarial, "adversarial")
     table = html_table(_result_table(result))
-    return _paragraphs(_result_lines(result)) + clean + adversarial + table
+    return _paragraphs(_result_lines(result)) + players(result) + table
 
 
 def report_text(report: Report) -> str:

@@ -81,8 +81,6 @@ class Panel:
         targets = _named(victims)
         if not attackers:
             raise InputError("choose at least one surrogate")
-        if len(attackers) < (least := settings.entry.least_surrogates):
-            raise InputError(f"{settings.method} needs at least {least} surrogates")
         loaders = [
             (n, models.loader(spec, kind, settings.device)) for n, spec in attackers + targets
         ]
@@ -96,14 +94,21 @@ class Panel:
             model = load()
             name = name or model.name
             members[f"{name}-{len(members) + 1}" if name in members else name] = model
-        # A surrogate of the domain that a method ignores is never seen, which makes it a victim.
-        domain = settings.entry.domain
-        chosen = list(members.items())[: len(attackers)]
-        seen = {name: model for name, model in chosen if domain is None or model.domain == domain}
+        named = list(members.items())
+        seen, unseen = dict(named[: len(attackers)]), dict(named[len(attackers) :])
+        return cls(seen, unseen, _shared_classes(seen, unseen))
+
+    def for_method(self, settings: Settings) -> Panel:
+        """A surrogate of the domain that a method ignores is never seen, so it is a victim."""
+        if len(self.surrogates) < (least := settings.entry.least_surrogates):
+            raise InputError(f"{settings.method} needs at least {least} surrogates")
+        if (domain := settings.entry.domain) is None:
+            return self
+        seen = {name: model for name, model in self.surrogates.items() if model.domain == domain}
         if not seen:
             raise InputError(f"{settings.method} needs a surrogate of the {domain} domain")
-        unseen = {name: model for name, model in members.items() if name not in seen}
-        return cls(seen, unseen, _shared_classes(seen, unseen))
+        unseen = {n: m for n, m in (self.surrogates | self.victims).items() if n not in seen}
+        return Panel(seen, unseen, self.classes)
 
     def as_dict(self, label: int | None, target: int | None) -> dict[str, Any]:
         """The models and classes of an attack, by their option names."""

@@ -73,13 +73,15 @@ def waveform_and_mel(wave: Tensor, peak: float, colour: str) -> bytes:
     return _png(figure)
 
 
-def per_step(series: Mapping[str, Sequence[float]]) -> bytes:
+def per_step(series: Mapping[str, Sequence[float]], at: int | None = None) -> bytes:
     """Values in [0, 1] against the step. The lines differ in colour and marker."""
     figure = Figure((4.7, 2.0), dpi=130)
     axes = _axes(figure, (0.08, 0.21, 0.9, 0.64))
     for (name, values), (colour, style) in zip(series.items(), _LINES, strict=False):
         steps = range(1, len(values) + 1)
         axes.plot(steps, values, style, color=colour, markersize=4, label=name)
+    if at:
+        axes.axvline(at, color=_INK, linewidth=1)
     axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.5, 1])
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     _caption(figure, 0.53, 0.02, "step", "center")

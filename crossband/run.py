@@ -13,7 +13,7 @@ from attack_core.ascent import Notes, Step, random_signs
 from attack_core.ball import Ball
 from attack_core.noise import Noise
 from attack_core.problem import Goal, Meter, Problem
-from crossband import distortion
+from crossband import distortion, interrupts
 from crossband.errors import InputError
 from crossband.media import Kind, Sample
 from crossband.methods import Job
@@ -61,17 +61,18 @@ class Run:
         target: int | None = None,
         listener: Callable[[], None] | None = None,
     ) -> None:
-        self.settings, self.panel, self.samples, self.target = settings, panel, samples, target
+        self.settings, self.samples, self.target = settings, samples, target
+        self.panel, self._listener = panel.for_method(settings), listener
         self.clean = stack(settings.kind, samples)
         self.labels_given = labels is not None
         self.labels = predicted_labels(panel, self.clean) if labels is None else labels
-        self.meter = Meter(listener)
+        self.meter = Meter(self._after_gradient)
         self.z = self.clean
         self.notes: list[Notes] = []
         self._method = settings.entry
         self._job = Job(
             self._problem(self.meter),
-            list(panel.surrogates.values()),
+            list(self.panel.surrogates.values()),
             self.labels,
             settings.alpha,
             settings.steps,
@@ -80,6 +81,11 @@ class Run:
             settings.gradients,
         )
         self.total_steps = self._method.steps(self._job)
+
+    def _after_gradient(self) -> None:
+        interrupts.allow()
+        if self._listener:
+            self._listener()
 
     def _problem(self, meter: Meter) -> Problem:
         kind, centre = self.settings.kind, self.clean.to(self.settings.device)
@@ -92,17 +98,21 @@ class Run:
         )
 
     @property
+    def cost(self) -> int:
+        """The gradients that the whole attack takes."""
+        return self._method.cost(self._job) * len(self.panel.surrogates) * len(self.samples)
+
+    @property
     def progress(self) -> float:
-        """The share of the attack's gradients that is spent."""
-        total = self._method.cost(self._job) * len(self.panel.surrogates) * len(self.samples)
-        return self.meter.gradients / total if total else 1.0
+        return self.meter.gradients / self.cost if self.cost else 1.0
 
     @property
     def finished(self) -> bool:
         return len(self.notes) == self.total_steps
 
     def steps(self) -> Iterator[Step]:
-        for step in self._method.recipe(self._job):
+        host = self.settings.host
+        for step in (host(self.settings) if host else self._method.recipe)(self._job):
             self.z = step.z
             self.notes.append(step.notes)
             yield step

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from attack_core.fast import best_device
 from attack_core.gradient import rows_per_pass
 from crossband.errors import InputError
 from crossband.media import AUDIO, IMAGE, Kind
-from crossband.methods import METHODS, Method
+from crossband.methods import METHODS, Method, Recipe
 from crossband.numbers import number, whole
 
 STEPS, K, INNER_STEPS = 10, 3.0, 10
@@ -93,6 +93,7 @@ class Settings:
     start: float | None
     device: torch.device
     entry: Method  # the catalogue's, unless a study puts a variant in its place
+    host: Callable[[Settings], Recipe] | None = None  # runs the recipe in another process
 
     @classmethod
     def of(
@@ -133,6 +134,11 @@ class Settings:
             choose_device(device),
             METHODS[method],
         )
+
+    def changed(self, **options: Any) -> Settings:
+        kept = {f.name: getattr(self, f.name) for f in fields(self)}
+        del kept["entry"], kept["host"]
+        return replace(Settings.of(**kept | options), host=self.host)
 
     @property
     def alpha(self) -> float:

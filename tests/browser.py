@@ -1,6 +1,7 @@
 """Starts the app on loopback and drives it in Chromium, for the tests and the benchmark."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -18,7 +19,7 @@ CHROMIUM = os.environ.get("CROSSBAND_CHROMIUM") or next(
 
 
 @contextmanager
-def served(**environment):
+def served(*arguments, **environment):
     """Runs `python app.py`, and gives its address and process once it answers."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -26,7 +27,7 @@ def served(**environment):
     environment = {**os.environ, "GRADIO_SERVER_PORT": str(port), **environment}
     app, url = Path(__file__).parents[1] / "app.py", f"http://127.0.0.1:{port}"
     with subprocess.Popen(
-        [sys.executable, app], env=environment, stdout=subprocess.DEVNULL
+        [sys.executable, app, *arguments], env=environment, stdout=subprocess.DEVNULL
     ) as server:
         try:
             deadline = time.monotonic() + 180
@@ -60,6 +61,14 @@ def chromium():
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
 
 
+PAGES = {
+    "audio": ("Audio", "Attack"),
+    "image": ("Images", "Attack"),
+    "lesson": ("Lesson", "Run step 1"),
+    "audit": ("Audit", "Run the audit"),
+}
+
+
 class Tab:
     """One page of the app, as a visitor uses it."""
 
@@ -68,15 +77,36 @@ class Tab:
         self.page.set_default_timeout(120_000)
         self.page.goto(url)
         self.kind, self.panel = kind, self.page.locator(f"#{kind}")
-        if kind == "image":
-            self.page.get_by_role("tab", name="Images").click()
-        self.button("Attack").wait_for()
+        title, first = PAGES[kind]
+        self.page.get_by_role("tab", name="Audio").wait_for()
+        self.open(title, self.page)
+        self.button(first).wait_for()
+
+    def open(self, title, within=None):
+        """A tab, which on a narrow screen may be in the overflow menu."""
+        within = within or self.panel
+        tab = within.get_by_role("tab", name=title, exact=True)
+        if not tab.is_visible():
+            within.locator(".overflow-menu > button").locator("visible=true").first.click()
+            tab = within.locator(".overflow-dropdown").get_by_text(title, exact=True)
+        tab.click()
+
+    def choose(self, label, option):
+        self.panel.get_by_label(label, exact=True).click()
+        self.page.get_by_role("option", name=option, exact=True).click()
+
+    def grid(self, within=None):
+        """The visible table of an experiment, by row and column."""
+        table = (within or self.panel).locator(".grid:visible")
+        table.wait_for()
+        rows = [row.locator("th, td").all_inner_texts() for row in table.locator("tr").all()]
+        return {first: dict(zip(rows[0][1:], cells, strict=True)) for first, *cells in rows[1:]}
 
     def button(self, name):
-        return self.panel.get_by_role("button", name=name, exact=True)
+        return self.panel.get_by_role("button", name=name, exact=True).first
 
     def says(self, text):
-        self.panel.locator(".message", has_text=text).wait_for()
+        self.panel.locator(".message:visible", has_text=text).first.wait_for()
 
     def upload(self, path):
         self.page.locator(f"#{self.kind}-source input[type=file]").first.set_input_files(path)
@@ -85,23 +115,25 @@ class Tab:
         self.panel.get_by_label(f"number input for {label}").fill(str(value))
 
     def tick(self, group, model, checked=True):
+        if not self.panel.locator("fieldset", has_text=group).is_visible():
+            self.panel.get_by_role("button", name=re.compile("^Models")).click()
         box = self.panel.locator("fieldset", has_text=group).get_by_label(model, exact=True)
         box.set_checked(checked)
 
     def attack(self):
         self.button("Attack").click()
-        self.panel.locator(".message.done").wait_for()
+        self.panel.locator(f"#{self.kind}-status .message.done").wait_for()
 
     def column(self, name):
         """Each model's cell in a column of the verdict table."""
         return {
             row.get_attribute("data-model"): row.locator(f'[data-column="{name}"]').inner_text()
-            for row in self.panel.locator("tr[data-model]").all()
+            for row in self.panel.locator(f"#{self.kind}-table tr[data-model]").all()
         }
 
-    def download(self, folder):
+    def download(self, folder, text="Download the adversarial"):
         with self.page.expect_download() as started:
-            self.panel.get_by_text("Download the adversarial").click()
+            self.panel.get_by_text(text).click()
         path = folder / started.value.suggested_filename
         started.value.save_as(path)
         return path

@@ -3,10 +3,14 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import expect
 
 from crossband.errors import ModelUnavailableError
 from crossband.models import MODELS, hub
+from tests import audit_models
+from tests.browser import CHROMIUM, Tab, chromium, served
 
+expect.set_options(timeout=60_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -40,3 +44,24 @@ def data():
     if not folder:
         pytest.skip("CROSSBAND_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="module")
+def browser(require):
+    require(CHROMIUM, "Chromium is not on PATH; CROSSBAND_CHROMIUM can name it")
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture(scope="session")
+def url():
+    """The app, with one model of the user's own."""
+    with served("--models", f"{audit_models.__file__}:build") as (address, _):
+        yield address
+
+
+@pytest.fixture
+def visit(browser, url):
+    yield lambda kind, **context: Tab(browser, url, kind, **context)
+    for context in browser.contexts:
+        context.close()

@@ -4,15 +4,13 @@ import shlex
 import shutil
 
 import numpy as np
-import pytest
 import soundfile
 from playwright.sync_api import expect
 
 from crossband.cli import main
-from tests.browser import CHROMIUM, Tab, chromium, served
+from tests.browser import Tab, served
 from tests.helpers import COFFEE, JACKHAMMER, integers
 
-expect.set_options(timeout=60_000)
 HUB_MODELS = (
     "inception_v3",
     "inception_v4",
@@ -21,26 +19,6 @@ HUB_MODELS = (
     "vit_b16",
     "resnet18",
 )
-
-
-@pytest.fixture(scope="module")
-def browser(require):
-    require(CHROMIUM, "Chromium is not on PATH; CROSSBAND_CHROMIUM can name it")
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture(scope="module")
-def url(browser):
-    with served() as (address, _):
-        yield address
-
-
-@pytest.fixture
-def visit(browser, url):
-    yield lambda kind, **context: Tab(browser, url, kind, **context)
-    for context in browser.contexts:
-        context.close()
 
 
 def played(tab, name):

@@ -35,9 +35,9 @@ def each(cases):
 
 
 @cache
-def panel(method, kind):
+def panel(kind):
     pair = [image_net(0), image_net(1)] if kind is IMAGE else None
-    return Panel.load(Settings.of(kind, method, device="cpu"), pair, [])
+    return Panel.load(Settings.of(kind, device="cpu"), pair, [])
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +50,7 @@ def start(method, kind, samples=None, target=None, **options):
     chosen = Settings.of(
         kind, method, device="cpu", **{"steps": 2, "inner_steps": 2, "gradients": 8, **options}
     )
-    return Run(chosen, panel(method, kind), samples or SAMPLES[kind], target=target)
+    return Run(chosen, panel(kind), samples or SAMPLES[kind], target=target)
 
 
 @each(CASES)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from crossband import stats
 from crossband.auditing.report import Audit, holds
-from crossband.display import html_table, text_table
+from crossband.display import Table, html_table, text_table
 from crossband.errors import InputError
 from crossband.stats import Estimate
 
@@ -30,7 +30,7 @@ class Comparison:
     changes: dict[str, Change]  # "clean", and then each ε
     cautions: list[str]
 
-    def _rows(self) -> list[tuple[str, ...]]:
+    def _rows(self) -> Table:
         return [
             (f"accuracy on {self.files} files", "before", "after", "points (95% interval)", "")
         ] + [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -54,7 +55,8 @@ class Examination:
         self.right = self.clean_lead <= 0
         self.outsiders = self.right & torch.tensor(outsiders, device=x.device)
         # For each example: the smallest ε that broke it, and the input that did.
-        self.broken_at, self.adversarial = torch.full_like(self.clean_lead, torch.inf), x.clone()
+        self.broken_at: Tensor = torch.full_like(self.clean_lead, torch.inf)
+        self.adversarial = x.clone()
         self.after = self.clean.argmax(1)
         self.notes: list[dict[str, Any]] = [{"tried": {}, "outsider": {}, "flags": []} for _ in x]
 
@@ -123,7 +125,7 @@ class Examination:
         noisy = self.ball.step(self.x, self.noise.uniform(self.x), self.ball.epsilon)
         leads = [self._blind(NOISE, lambda rows: noisy[rows])]
         for title in self.transfers.settings:
-            leads.append(self._blind(f"Transfer: {title}", lambda rows, t=title: transfer(t, rows)))  # type: ignore[misc]
+            leads.append(self._blind(f"Transfer: {title}", partial(transfer, title)))
         rows = self._standing(self.ball.epsilon)
         queries = self.preset.queries * (1 if self.subject.routes else 3)
         found = square(self.oracle, self.ball, rows, queries, self.noise)
@@ -187,11 +189,11 @@ class Examination:
         if broken := bool(self.broken_at[row].isfinite()):
             levels = self.kind.to_levels(self.adversarial[row])
             record["distortion"] = distortion.measure(self.kind, self.samples[row].levels, levels)
-            record["after"] = classes[self.after[row]]
+            record["after"] = classes[int(self.after[row])]
         epsilon = round(float(self.broken_at[row]) * self.kind.scale) if broken else None
         return record | {
-            "label": classes[self.oracle.labels[row]],
-            "before": classes[self.clean[row].argmax()],
+            "label": classes[int(self.oracle.labels[row])],
+            "before": classes[int(self.clean[row].argmax())],
             "right": bool(self.right[row]),
             "broken_at": epsilon and epsilon / self.kind.scale,
             "gradients": int(self.oracle.gradients[row]),

@@ -177,7 +177,7 @@ def _diagnosis(model: Classifier, x: Tensor, wanted: Tensor, offset: int) -> str
 
 def _routes(model: Classifier, x: Tensor, seed: int) -> tuple[dict[str, Model], bool]:
     """The model's ways to a gradient, and whether any step of it lacks one."""
-    modes = []
+    modes: list[StraightThrough] = []
 
     def bridged(z: Tensor) -> Tensor:
         with StraightThrough(GATES - {"softmax"} if model.probabilities else GATES) as mode:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ MAX_MEGAPIXELS = 120
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF", "PPM")
 
 pillow_heif.register_heif_opener()
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit applies
 
 
 def is_image(path: Path) -> bool:

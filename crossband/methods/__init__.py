@@ -3,9 +3,9 @@
 from attack_core.ascent import random_signs
 from crossband.media import AUDIO, IMAGE
 from crossband.methods import audio_paper, baselines, image_paper, ours
-from crossband.methods.method import Job, Method
+from crossband.methods.method import Job, Method, Recipe
 
-__all__ = ["METHODS", "Job", "Method"]
+__all__ = ["METHODS", "Job", "Method", "Recipe"]
 
 METHODS = {
     **audio_paper.METHODS,
@@ -19,6 +19,7 @@ METHODS = {
         lambda _: 0,
         options=(),
         random=True,
+        least_surrogates=0,
         steps=lambda _: 1,
     ),
     **baselines.METHODS,

@@ -30,12 +30,15 @@ class Job:
         return [s.surrogate for s in self.surrogates if domain is None or s.domain == domain]
 
 
+Recipe = Callable[[Job], Iterator[Step]]
+
+
 @dataclass(frozen=True)
 class Method:
     title: str
     kinds: tuple[Kind, ...]
     about: str
-    recipe: Callable[[Job], Iterator[Step]]
+    recipe: Recipe
     cost: Callable[[Job], int]  # gradients for each surrogate, over the whole attack
     options: tuple[str, ...] = ("steps",)  # the settings it reads, besides ε and the seed
     random: bool = False  # whether the seed matters

@@ -15,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 from aie_core.layers import Domain
 from attack_core.fast import Bfloat16, freeze, full_float32, has_fast_bfloat16
 from attack_core.gradient import passes_gradient, rows_per_pass
+from crossband import interrupts
 from crossband.defences import Guard
 from crossband.errors import InputError, is_out_of_memory
 from crossband.media import IMAGE, Kind
@@ -130,8 +131,11 @@ class Classifier:
             each = [self._guarded(example) for example in signals.cpu().split(1)]
             return torch.cat(each).to(signals.device)
         size = rows_per_pass(self.device, self._probe.numel())
-        with full_float32():  # the copy is for a model that works in place
-            each = [self._module(part.to(self.device, copy=True)) for part in signals.split(size)]
+        each = []
+        for part in signals.split(size):
+            interrupts.allow()
+            with full_float32():  # the copy is for a model that works in place
+                each.append(self._module(part.to(self.device, copy=True)))
         return torch.cat(each).to(signals.device, torch.float32)
 
     @torch.no_grad()

@@ -48,9 +48,8 @@ def _python(file: str, function: str | None) -> Source:
 def _timm(name: str) -> Source:
     import timm
 
-    if timm.models.get_pretrained_cfg(name, allow_unregistered=False) is None:
+    if (config := timm.models.get_pretrained_cfg(name)) is None:
         raise InputError(f"timm has no pretrained model called {name!r}")
-    config = timm.models.get_pretrained_cfg(name)
     module = hub.load(f"{name.partition('.')[0]}.{config.tag}" if config.tag else name)
     classes = hub.imagenet_classes() if config.num_classes == 1000 else None
     return Source(module, classes, tuple(config.input_size), crop=min(config.crop_pct, 1.0))

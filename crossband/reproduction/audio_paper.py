@@ -122,7 +122,9 @@ def _weights(dataset: datasets.Dataset, folder: Path | None) -> dict[str, Path]:
     if folder is not None:
         found = {name: folder / f"{name}.safetensors" for name in ARCHITECTURES}
     elif (prefix := AUDIO_SETS.get(dataset.name)) is not None:
-        found = {n: Path(MODELS[prefix + n].weights) for n in ARCHITECTURES if prefix + n in MODELS}
+        found = {
+            n: Path(str(MODELS[prefix + n].weights)) for n in ARCHITECTURES if prefix + n in MODELS
+        }
     else:
         raise InputError(
             f"no models ship for {dataset.name}: make them with `crossband train`, and pass their "

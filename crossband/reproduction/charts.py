@@ -58,7 +58,7 @@ def lines(
             rows = [row for row, (series, _) in points.items() if series == name]
             value, errors = _percent([cells[row, column] for row in rows])
             style = {"marker": _MARKERS[index], "color": COLOURS[index], "elinewidth": 0.6}
-            axes.errorbar([points[row][1] for row in rows], value, errors, label=name, **style)  # type: ignore[arg-type]
+            axes.errorbar([points[row][1] for row in rows], value, errors, label=name, **style)
         axes.set(title=column, xlabel=axis, ylim=(0, 104))
     panels[0].set_ylabel(_RATE)
     panels[-1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -214,10 +214,14 @@ _SOURCES = {
 }
 
 
+def admix_pool(data: Path) -> torch.Tensor:
+    paths = islice(datasets.imagenet_compatible(data), POOL)
+    return stack(IMAGE, [IMAGE.read(path) for path in paths])
+
+
 def exhibits(data: Path, sources: Sequence[str] | None) -> list[Exhibit]:
     """With `sources`, each is a block of every table, and together they are Table III's."""
-    paths = islice(datasets.imagenet_compatible(data), POOL)
-    pool = stack(IMAGE, [IMAGE.read(path, None) for path in paths])
+    pool = admix_pool(data)
     found = [
         exhibit
         for source in sources or CNNS

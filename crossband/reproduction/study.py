@@ -110,7 +110,7 @@ class Study:
         return all(map(self.model, trial.surrogates))
 
     def _settings(self, trial: Trial) -> Settings:
-        options = dict(trial.options, seed=self.seed, device=self.device)
+        options: dict[str, Any] = dict(trial.options, seed=self.seed, device=self.device)
         settings = Settings.of(self.kind, trial.method, **options)
         return replace(settings, entry=trial.entry or settings.entry)
 

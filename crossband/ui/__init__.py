@@ -2,35 +2,54 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import gradio as gr
 
 from crossband.errors import InputError
+from crossband.models import register
+from crossband.numbers import listed
 from crossband.paths import ASSETS
+from crossband.settings import choose_device
+from crossband.ui import audit_page, endpoints, lesson_page, live
 from crossband.ui.audio_page import AudioPage
 from crossband.ui.image_page import ImagePage
+from crossband.ui.visitor import KEPT_SECONDS
 
 _HERE = Path(__file__).parent
 _HEADER = """<header><h1>Crossband</h1>
 <p>Change a sound or a picture a little, and watch it fool models that the attack never saw.</p>
 </header>"""
-_HOUR = 3600
+_OPEN_REQUESTS = 400  # more than all the lanes hold: waiting happens there, where it is shown
 
 
 def build() -> gr.Blocks:
-    with gr.Blocks(title="Crossband", analytics_enabled=False, delete_cache=(_HOUR, _HOUR)) as app:
+    with gr.Blocks(
+        title="Crossband", analytics_enabled=False, delete_cache=(300, KEPT_SECONDS)
+    ) as app:
         gr.HTML(_HEADER)
-        AudioPage()
-        ImagePage()
+        pages = AudioPage(), ImagePage()
+        lesson_page.build({page.kind: page.form.source for page in pages})
+        audit_page.build()
         with gr.Tab("How it works"):
             gr.Markdown((_HERE / "about.md").read_text("utf-8"), elem_classes="about")
-        app.load(AudioPage.warm_up, show_progress="hidden", api_visibility="undocumented")
-    return app.queue(max_size=64)
+        app.load(AudioPage.warm_up, show_progress="hidden", api_visibility="private")
+        app.unload(live.leave)
+        for page in pages:
+            endpoints.add(page.kind)
+    return app.queue(max_size=_OPEN_REQUESTS)
 
 
-def launch(host: str | None = None, port: int | None = None) -> None:
-    """Serve the app until interrupted. Gradio listens on loopback unless told otherwise."""
+def launch(
+    host: str | None = None, port: int | None = None, models: str | Sequence[str] = ()
+) -> None:
+    """Serve the app until interrupted. Gradio listens on loopback unless told otherwise.
+
+    `models` are specs of your own to offer beside the catalogue's.
+    """
+    for spec in listed(models):
+        register(spec, choose_device(None))
     theme = gr.themes.Default(
         primary_hue="indigo",
         neutral_hue="slate",
@@ -48,6 +67,8 @@ def launch(host: str | None = None, port: int | None = None) -> None:
             allowed_paths=[str(ASSETS / "examples")],
             max_file_size="200mb",
             footer_links=["api", "settings"],
+            max_threads=_OPEN_REQUESTS,
+            state_session_capacity=200,
             run_history=False,
             ssr_mode=False,
         )

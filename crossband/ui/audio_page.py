@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -10,13 +10,13 @@ import gradio as gr
 import numpy as np
 from gradio.components import Component
 
-from crossband import plots
+from crossband import display, plots
 from crossband.media import AUDIO, Levels, Sample
 from crossband.panel import Panel
 from crossband.results import Result
 from crossband.run import Run
 from crossband.settings import Settings
-from crossband.ui import views
+from crossband.ui import zero_gpu
 from crossband.ui.form import audio_classes
 from crossband.ui.live import Updates
 from crossband.ui.page import Page
@@ -38,7 +38,7 @@ def _plot(samples: bytes, clean_peak: float, title: str, colour: str) -> str:
     """All three signals share the clean clip's scale, unless one is too loud for it."""
     wave = AUDIO.to_tensor(np.frombuffer(samples, np.int16).copy())
     png = plots.waveform_and_mel(wave, max(clean_peak, float(wave.abs().max())), colour)
-    return views.picture(png, f"{title}: waveform and Mel spectrogram")
+    return display.picture(png, f"{title}: waveform and Mel spectrogram")
 
 
 class AudioPage(Page):
@@ -48,7 +48,7 @@ class AudioPage(Page):
     @cache
     def warm_up() -> None:
         """Loads the models and fonts while the first visitor looks at the page."""
-        settings = Settings.of(AUDIO, steps=1)
+        settings = Settings.of(AUDIO, steps=1, device=zero_gpu.default_device())
         sample = Sample(Path(), np.ones(AUDIO.shape, np.int16))
         (result,) = Run(settings, Panel.load(settings), [sample]).finish()
         _plot(result.adversarial.tobytes(), 1.0, "", plots.BLUE)
@@ -80,7 +80,7 @@ class AudioPage(Page):
     def draw_clean(self, clean: Levels) -> Updates:
         return {
             **dict.fromkeys(self.displays, ""),
-            self.players[0]: views.player(_TITLES[0], AUDIO.encode(clean)),
+            self.players[0]: display.player(AUDIO, clean, _TITLES[0]),
             self.figures[0]: _plot(clean.tobytes(), _peak(clean), _TITLES[0], plots.BLUE),
         }
 
@@ -89,14 +89,25 @@ class AudioPage(Page):
         signals = (result.adversarial, (result.adversarial - result.clean).astype(np.int16))
         updates: Updates = {}
         for index, levels, colour in zip((1, 2), signals, (plots.ORANGE, plots.GREEN), strict=True):
-            updates[self.players[index]] = views.player(_TITLES[index], AUDIO.encode(levels))
+            updates[self.players[index]] = display.player(AUDIO, levels, _TITLES[index])
             updates[self.figures[index]] = _plot(
                 levels.tobytes(), _peak(result.clean), _TITLES[index], colour
             )
         if series := {_SERIES[name]: values for name, values in result.trace.items()}:
-            plot = views.picture(plots.per_step(series), "η, c_w and c_s at each step")
+            plot = display.picture(plots.per_step(series), "η, c_w and c_s at each step")
             updates[self.trace] = (
                 f'<section class="trace">{plot}<div><h3>Balance between the domains</h3>'
                 f'<p class="quiet">{_TRACE_NOTE}</p></div></section>'
             )
         return updates
+
+    def draw_frame(self, result: Result, step: int, trace: Mapping[str, Sequence[float]]) -> str:
+        change = result.adversarial - result.clean
+        shown = display.player(AUDIO, change, "The change so far")
+        shown += _plot(change.tobytes(), _peak(change) or 1e-3, "The change", plots.GREEN)
+        balance = ""
+        if step and trace:
+            series = {_SERIES[name]: values for name, values in trace.items()}
+            balance = display.picture(plots.per_step(series, step), "η at each step")
+            balance += f"<p>η = {trace['eta'][step - 1]:.2f} at this step.</p>"
+        return f'<div class="pair"><div>{shown}</div><div>{balance}</div></div>'

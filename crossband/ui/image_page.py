@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
 import gradio as gr
 import numpy as np
 from gradio.components import Component
-from tqdm.auto import tqdm
 
-from crossband import plots
-from crossband.errors import ModelUnavailableError
+from crossband import display, plots
 from crossband.media import IMAGE, Levels
 from crossband.models import MODELS, hub
-from crossband.panel import Panel
 from crossband.results import Result
 from crossband.ui import views
-from crossband.ui.form import Form, Request, class_choices
-from crossband.ui.live import Emit, Updates
+from crossband.ui.form import Form, class_choices
+from crossband.ui.live import Updates
 from crossband.ui.page import Page
+from crossband.ui.request import missing_weights
 
 _BANDS_NOTE = (
     "One level of the Haar transform. Low is rebuilt from LL alone, and High is the rest; MetaSSA "
@@ -29,25 +25,16 @@ _BANDS_NOTE = (
 )
 
 
-def _missing(names: Sequence[str]) -> list[str]:
-    weights = {name: MODELS[name].weights for name in names}
-    return [
-        name for name, hub_name in weights.items() if hub_name and not hub.cached(str(hub_name))
-    ]
-
-
 @lru_cache(maxsize=4)  # the clean image's tiles are part of every update
-def _tiles(pixels: bytes) -> dict[str, bytes]:
+def _tiles(pixels: bytes, version: str) -> dict[str, str]:
     tiles = plots.wavelet_tiles(np.frombuffer(pixels, np.uint8).reshape(IMAGE.shape).copy())
-    return {name: IMAGE.encode(tile) for name, tile in tiles.items()}
+    return {name: display.player(IMAGE, tile, f"{name}, {version}") for name, tile in tiles.items()}
 
 
 def _bands(versions: dict[str, Levels]) -> str:
-    tiles = {version: _tiles(levels.tobytes()) for version, levels in versions.items()}
+    tiles = {version: _tiles(levels.tobytes(), version) for version, levels in versions.items()}
     columns = "".join(
-        "<div>"
-        + "".join(views.figure(f"{band}, {version}", tiles[version][band]) for version in tiles)
-        + "</div>"
+        "<div>" + "".join(tiles[version][band] for version in tiles) + "</div>"
         for band in tiles["before"]
     )
     note = f'<p class="quiet">{_BANDS_NOTE}</p>'
@@ -65,14 +52,14 @@ class ImagePage(Page):
             [form.source, form.surrogates, form.victims],
             [self.status, form.label, form.target],
             show_progress="hidden",
-            api_visibility="undocumented",
+            api_visibility="private",
         )
 
     def open(
         self, path: str | None, surrogates: list[str], victims: list[str]
     ) -> Iterator[Updates]:
         """Says what first use will fetch, and lists the classes, which takes importing timm."""
-        if not path and (missing := _missing(surrogates + victims)):
+        if not path and (missing := missing_weights(surrogates + victims)):
             needed = ", ".join(f"{MODELS[name].title} ({MODELS[name].about})" for name in missing)
             detail = f"The first image downloads these from huggingface.co: {needed}."
             yield {self.status: views.message("Pick an example, or bring your own image", detail)}
@@ -81,33 +68,6 @@ class ImagePage(Page):
             self.form.label: gr.update(choices=class_choices(Form.NO_LABEL, classes)),
             self.form.target: gr.update(choices=class_choices(Form.NO_TARGET, classes)),
         }
-
-    def load(self, request: Request, emit: Emit) -> Panel:
-        names = request.surrogates + request.victims
-        missing, status = _missing(names), self.status
-
-        class Bar(tqdm):
-            def __init__(self, *args: Any, **options: Any) -> None:
-                options.pop("name", None)
-                super().__init__(*args, **{**options, "disable": False, "file": io.StringIO()})
-
-            def display(self, *_: Any, **__: Any) -> None:
-                detail = f"{self.n / 1e6:.0f} of {(self.total or 0) / 1e6:.0f} MB, once only"
-                share = self.n / self.total if self.total else 0
-                emit({status: views.message(text, detail, progress=share)})
-
-        for index, name in enumerate(missing):
-            text = f"Downloading {MODELS[name].title} ({index + 1} of {len(missing)})"
-            emit({status: views.message(text, progress=0)})
-            try:
-                hub.fetch(str(MODELS[name].weights), Bar)
-            except ModelUnavailableError as error:
-                titles = ", ".join(MODELS[name].title for name in missing[index:])
-                raise ModelUnavailableError(
-                    f"Missing models: {titles}. {error}. The audio page needs no download."
-                ) from error
-        emit({status: views.message("Loading the models…")})
-        return super().load(request, emit)
 
     def classes(self) -> Sequence[str]:
         return ()
@@ -132,7 +92,7 @@ class ImagePage(Page):
         return [self.pictures, self.bands]
 
     def draw_clean(self, clean: Levels) -> Updates:
-        figure = views.figure("Clean", IMAGE.encode(clean))
+        figure = display.player(IMAGE, clean, "Clean")
         return {
             self.pictures: f'<div class="pictures">{figure}</div>',
             self.bands: _bands({"before": clean}),
@@ -146,8 +106,14 @@ class ImagePage(Page):
             "Adversarial": result.adversarial,
             f"Perturbation{gain}": plots.magnified(result.clean, result.adversarial),
         }
-        figures = "".join(views.figure(name, IMAGE.encode(x)) for name, x in shown.items())
+        figures = "".join(display.player(IMAGE, x, name) for name, x in shown.items())
         return {
             self.pictures: f'<div class="pictures">{figures}</div>',
             self.bands: _bands({"before": result.clean, "after": result.adversarial}),
         }
+
+    def draw_frame(self, result: Result, step: int, trace: Mapping[str, Sequence[float]]) -> str:
+        change = plots.magnified(result.clean, result.adversarial)
+        shown = {"The image so far": result.adversarial, "The change, magnified": change}
+        figures = "".join(display.player(IMAGE, x, name) for name, x in shown.items())
+        return f'<div class="pictures">{figures}</div>'

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from html import escape
 
 from torch import Tensor
 
 from crossband import display
+from crossband.display import mark, words
 from crossband.media import AUDIO, Sample
 from crossband.panel import Panel
 from crossband.results import Result
 from crossband.run import Run
 
-_MARKS = {"fooled": "✕", "held": "✓", "already wrong": "–"}
 _COLUMNS = ("Clean", "Adversarial", "Verdict", "Noise control")
 _WAITING = '<span class="quiet">…</span>'
-
-
-def words(name: str) -> str:
-    return name.replace("_", " ")
 
 
 def message(text: str, detail: str = "", tone: str = "plain", progress: float | None = None) -> str:
@@ -31,18 +27,15 @@ def message(text: str, detail: str = "", tone: str = "plain", progress: float | 
     )
 
 
-def picture(png: bytes, alt: str) -> str:
-    return f'<img class="plot" alt="{escape(alt)}" src="{display.data_uri(png, "image/png")}">'
+def download(text: str, name: str, content: bytes) -> str:
+    """The file travels inside the page, so no result is ever on the server's disk."""
+    source = display.data_uri(content, "application/octet-stream")
+    return f'<a class="download" download="{escape(name)}" href="{source}">{escape(text)}</a>'
 
 
-def figure(caption: str, png: bytes) -> str:
-    return f"<figure><figcaption>{escape(caption)}</figcaption>{picture(png, caption)}</figure>"
-
-
-def player(caption: str, wav: bytes) -> str:
-    """The browser's own player, on the very samples of the file: nothing is normalised."""
-    source = display.data_uri(wav, "audio/wav")
-    return f'<h3>{caption}</h3><audio controls aria-label="{caption}" src="{source}"></audio>'
+def waiting(place: int) -> str:
+    ahead = "You are next." if place == 1 else f"There are {place - 1} ahead of you."
+    return message(f"Waiting: number {place} in the queue", ahead)
 
 
 def _score_line(result: Result) -> tuple[str, str]:
@@ -63,10 +56,10 @@ def _score_line(result: Result) -> tuple[str, str]:
     return headline, f"Random noise of the same size fooled {by_noise}.{aside}{hint}"
 
 
-def progress(run: Run) -> str:
+def progress(run: Run, share: float) -> str:
     title, steps = run.settings.entry.title, run.total_steps
-    text = f"{title}: step {len(run.notes) + 1} of {steps}"
-    return message(text, f"{run.meter.gradients} gradients so far", progress=run.progress)
+    text = f"{title}: step {min(len(run.notes) + 1, steps)} of {steps}"
+    return message(text, f"{run.meter.gradients} gradients so far", progress=share)
 
 
 def outcome(run: Run, result: Result, seconds: float) -> str:
@@ -85,14 +78,10 @@ def _prediction(name: str, confidence: float) -> str:
     )
 
 
-def _status(status: str) -> str:
-    return f'<span class="status {status.split()[-1]}">{_MARKS[status]} {status}</span>'
-
-
-def _table(panel: Panel, rows: dict[str, Iterable[str]]) -> str:
+def _table(panel: Panel, rows: dict[str, Iterable[str]], roles: Mapping[str, str]) -> str:
     body = ""
     for name, cells in rows.items():
-        model, role = (panel.surrogates | panel.victims)[name], panel.role(name)
+        model, role = (panel.surrogates | panel.victims)[name], roles[name]
         domain = f' <span class="quiet">{model.domain}</span>' if model.kind == AUDIO else ""
         body += (
             f'<tr data-model="{name}"><th scope="row">{escape(model.title)}'
@@ -122,23 +111,29 @@ def predictions(
     for name, scores in logits.items():
         index, own = int(scores.argmax()), panel.own_classes(name)
         clean = _prediction((own or panel.classes)[index], float(scores.softmax(dim=1).max()))
-        verdict = _WAITING if own or index == label else _status("already wrong")
+        verdict = _WAITING if own or index == label else mark("already wrong")
         rows[name] = (clean, _WAITING, verdict, _WAITING)
     goal = words(display.label_line(panel.classes[label], given))
-    return _table(panel, rows) + _footnote(goal, _input_line(sample.notes))
+    return _table(panel, rows, {name: panel.role(name) for name in rows}) + _footnote(
+        goal, _input_line(sample.notes)
+    )
 
 
-def verdicts(panel: Panel, result: Result) -> str:
+def verdict_table(panel: Panel, result: Result) -> str:
     rows: dict[str, Iterable[str]] = {
         name: (
             _prediction(v.before, v.before_confidence),
             _prediction(v.after, v.after_confidence),
-            _status(v.status),
-            f'{_status(v.noise_status)}<span class="quiet under">{escape(words(v.noise))}</span>',
+            mark(v.status),
+            f'{mark(v.noise_status)}<span class="quiet under">{escape(words(v.noise))}</span>',
         )
         for name, v in result.models.items()
     }
+    return _table(panel, rows, {name: verdict.role for name, verdict in result.models.items()})
+
+
+def verdicts(panel: Panel, result: Result) -> str:
     figures = {**display.distortion_figures(result.distortion), "Gradients": str(result.gradients)}
     chips = "".join(f"<div><dt>{name}</dt><dd>{text}</dd></div>" for name, text in figures.items())
     note = _footnote(words(display.goal_line(result)), _input_line(result.notes))
-    return f'{_table(panel, rows)}<dl class="figures">{chips}</dl>{note}'
+    return f'{verdict_table(panel, result)}<dl class="figures">{chips}</dl>{note}'

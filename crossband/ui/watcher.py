@@ -36,29 +36,26 @@ class Watcher:
 
     def __init__(
         self,
-        progress: Callable[[], None],
         verdicts: Callable[[Result], None],
         pictures: Callable[[Result], None],
         first_picture: float,
     ) -> None:
-        self._progress, self._verdicts, self._pictures = progress, verdicts, pictures
-        self._progress_pace = Pace(1, interval=0.7)
-        self._verdict_pace = Pace(0.12, interval=0.2)
+        self._verdicts, self._pictures = verdicts, pictures
+        self._verdict_pace = Pace(0.12, interval=0.2, delay=first_picture / 3)
         self._picture_pace = Pace(0.05, interval=2, delay=first_picture)
-        self._shown: Tensor | None = None
+        self._drawn: Tensor | None = None
+        self._scored: Tensor | None = None
 
     def __call__(self, run: Run) -> None:
-        if self._progress_pace.due:
-            with self._progress_pace.turn():
-                self._progress()
         # MetaSSA's first step is long, so a trial of its inner loop stands in until it ends.
         z = run.z if run.notes else run.meter.trial
-        if z is None or z is self._shown:
+        if z is None:
             return
-        self._shown = z
-        if self._picture_pace.due:
+        if z is not self._drawn and self._picture_pace.due:
+            self._drawn = z
             with self._picture_pace.turn():
                 self._pictures(run.results(z, scored=False)[0])
-        if self._verdict_pace.due:
+        if z is not self._scored and self._verdict_pace.due:
+            self._scored = z
             with self._verdict_pace.turn():
                 self._verdicts(run.results(z)[0])

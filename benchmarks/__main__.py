@@ -1,0 +1,35 @@
+"""Crossband's benchmarks. Run them from a checkout, on an idle machine.
+
+    python -m benchmarks --data FOLDER --out DIR [PART ...]
+
+FOLDER holds `urbansound8k` and `imagenet-compatible`. The studies resume from DIR.
+"""
+
+from __future__ import annotations
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+
+import torch
+
+from attack_core.fast import best_device, has_fast_bfloat16
+
+PARTS = ("peers", "waits", "load", "audits", "audio", "images", "aie_readings")
+
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
+parser.add_argument("--data", type=Path, required=True)
+parser.add_argument("--out", type=Path, required=True)
+parser.add_argument("--limit", type=int, help="examples in a study; default: the whole split")
+parser.add_argument("--tables", help="which tables of a study; default: all")
+parser.add_argument("--surrogate", default="inception_v3", help="for the image study")
+arguments = parser.parse_args()
+
+device = best_device()
+precision = "bfloat16" if has_fast_bfloat16(device) else "float32"
+print(f"{device}, {torch.get_num_threads()} threads, {precision}, torch {torch.__version__}")
+for part in arguments.parts or PARTS:
+    module = import_module(f"benchmarks.{part}")
+    print(f"\n## {part}\n\n{module.__doc__}\n", flush=True)
+    module.main(arguments)

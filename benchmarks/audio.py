@@ -1,0 +1,36 @@
+"""Crossband's own attack against the others, from Res18T and Res18F. Tables: methods, ablation."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from attack_core.fast import best_device
+from benchmarks import transfer
+from crossband.media import AUDIO
+from crossband.methods import METHODS
+from crossband.reproduction.audio_paper import FREQUENCY, PAIR, TIME, open_study, unseen
+from crossband.reproduction.exhibit import Claim, gain
+from crossband.reproduction.study import Trial
+
+TUNED_ON = ("denst", "lstmt", "densf", "astf")
+COLUMNS = {
+    "All victims": unseen(TIME + FREQUENCY),
+    "Time victims": unseen(TIME),
+    "Frequency victims": unseen(FREQUENCY),
+    "Default victims": TUNED_ON,
+    "Kept out of tuning": unseen(TIME + FREQUENCY, PAIR + TUNED_ON),
+    "Res18T": PAIR[:1],
+    "Res18F": PAIR[1:],
+}
+
+
+def main(arguments: Namespace) -> None:
+    data, out = arguments.data / "urbansound8k", arguments.out / "aie"
+    study, about = open_study(data, out, "report", arguments.limit, 0, best_device())
+    own, aie = Trial("crossband", PAIR), Trial("aie", PAIR)
+    others = ("ie", "aie", "ie-ni", "aie-ni", "ie-emi", "aie-emi", "ie-vmi", "aie-vmi")
+    series = {"Crossband": [own.at(gradients=budget) for budget in (10, 20, 60)]}
+    series |= {METHODS[name].title: [Trial(name, PAIR)] for name in others}
+    claim = Claim("Ours beats AIE.", [gain(title, own, aie, its) for title, its in COLUMNS.items()])
+    tables = [transfer.against_cost("methods", series, COLUMNS, [claim])]
+    transfer.run(study, about, [*tables, transfer.ablation(AUDIO, own, COLUMNS)], arguments)

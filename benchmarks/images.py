@@ -1,0 +1,79 @@
+"""Crossband's own attack against the others. Tables: ours, methods, strongest, ablation."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+import torchattack
+
+from attack_core.ascent import Step
+from attack_core.fast import best_device
+from benchmarks import transfer
+from crossband.media import IMAGE
+from crossband.methods import METHODS, Job
+from crossband.models import MODELS
+from crossband.reproduction.exhibit import Claim, gain
+from crossband.reproduction.image_paper import Block, admix_pool, open_study
+from crossband.reproduction.study import Trial
+
+VICTIMS = ("inception_v4", "inception_resnet_v2", "resnet50", "vit_b16")
+
+
+def _peer(build: Any, surrogate: str, gradients: int) -> Trial:
+    def recipe(job: Job) -> Iterator[Step]:
+        ball, each = job.problem.ball, []
+        attack = build(job.models()[0].model, device=ball.centre.device, eps=ball.epsilon)
+        torch.manual_seed(0)
+        for x, y in zip(ball.centre.split(1), job.problem.goal.labels.split(1), strict=True):
+            each.append(attack(x, y).detach())
+            job.problem.meter.spend(gradients)
+        yield Step(z := torch.cat(each), z, {})
+
+    return Trial("mi", (surrogate,), (), build.__name__, replace(METHODS["mi"], recipe=recipe))
+
+
+def main(arguments: Namespace) -> None:
+    data, source = arguments.data / "imagenet-compatible", arguments.surrogate
+    study, about = open_study(
+        data, arguments.out / "metassa", "report", arguments.limit, 0, best_device()
+    )
+    victims = [name for name in VICTIMS if name != source]
+    columns = {"Victims": victims, **{MODELS[name].title: [name] for name in victims}}
+    columns["JPEG + Inception-v4"] = ["jpeg+inception_v4"]
+    trial = Block((source,), admix_pool(data)).trial
+    own, metassa = trial("crossband"), trial("metassa")
+
+    def beats(text: str, better: Trial, rivals: dict[str, Trial]) -> list[Claim]:
+        return [Claim(text, [gain(f"ours − {n}", better, t, victims) for n, t in rivals.items()])]
+
+    others = ("mi", "di", "sini", "vmi", "admix", "gra", "s2i", "metassa")
+    series = {"Crossband": [own.at(gradients=budget) for budget in (10, 20, 40)]}
+    series |= {METHODS[name].title: [trial(name)] for name in others}
+    rivals = {
+        "MetaSSA": metassa,
+        "BSR": _peer(torchattack.BSR, source, 200),
+        "DeCoWA": _peer(torchattack.DeCoWA, source, 400),
+    }
+    strongest = {"Crossband": own.at(gradients=200), **rivals}
+    tables = [
+        transfer.against_cost("ours", {"Crossband": [own]}, columns, []),
+        transfer.against_cost(
+            "methods",
+            series,
+            columns,
+            beats("With 40 gradients, ours beats MetaSSA.", own, {"MetaSSA": metassa}),
+        ),
+        transfer.against_cost(
+            "strongest",
+            {title: [each] for title, each in strongest.items()},
+            columns,
+            beats("With 200 gradients, ours beats each rival.", strongest["Crossband"], rivals),
+        ),
+        transfer.ablation(IMAGE, own, columns),
+    ]
+    tables = [replace(table, name=f"{table.name}-{source}") for table in tables]
+    transfer.run(study, about, tables, arguments)

@@ -1,0 +1,110 @@
+"""The same attack by Crossband and by its peers, each at its best batch size.
+
+An attack's steps all cost the same, so those with many gradients per step run one step.
+"""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import cycle, islice
+from typing import Any
+
+import torch
+import torchattack
+import torchattacks
+from art.attacks.evasion import MomentumIterativeMethod
+from art.estimators.classification import PyTorchClassifier
+from torch import nn
+
+from attack_core.fast import best_device
+from benchmarks.measure import CLIPS, IMAGES, header, row, seconds
+from crossband.media import AUDIO, IMAGE, Kind, Sample
+from crossband.models import MODELS, checkpoint, hub
+from crossband.panel import Panel
+from crossband.run import Run, stack
+from crossband.settings import Settings
+
+EPSILON = 16 / 255
+# For each method: its steps here, the batch sizes tried, and the peers' classes.
+_METHODS: dict[str, tuple[int, tuple[int, ...], dict[str, Any]]] = {
+    "mi": (5, (1, 4), {"torchattack": torchattack.MIFGSM, "torchattacks": torchattacks.MIFGSM}),
+    "sini": (
+        1,
+        (1, 4),
+        {"torchattack": torchattack.SINIFGSM, "torchattacks": torchattacks.SINIFGSM},
+    ),
+    "vmi": (1, (1, 2), {"torchattack": torchattack.VMIFGSM, "torchattacks": torchattacks.VMIFGSM}),
+    "admix": (1, (1, 2), {"torchattack": torchattack.Admix}),
+    "gra": (1, (1, 2), {"torchattack": torchattack.GRA}),
+    "s2i": (1, (1, 2), {"torchattack": torchattack.SSA}),
+}
+
+
+def _samples(kind: Kind, count: int) -> list[Sample]:
+    return [kind.read(p) for p in islice(cycle(CLIPS if kind == AUDIO else IMAGES), count)]
+
+
+def _best(attack: Callable[[list[Sample]], object], kind: Kind, sizes: tuple[int, ...]) -> float:
+    """Seconds per example."""
+    return min(seconds(partial(attack, _samples(kind, size))) / size for size in sizes)
+
+
+def _ours(settings: Settings, panel: Panel, samples: list[Sample]) -> object:
+    return list(Run(settings, panel, samples, [0] * len(samples)).steps())[-1].z.cpu()
+
+
+def images(name: str) -> None:
+    kind, device = replace(IMAGE, shape=(3, 224, 224)), best_device()
+    model = hub.load(str(MODELS[name].weights)).to(device).eval()
+    panel = Panel.load(Settings.of(kind), model, [])  # as a user's own module
+
+    def theirs(attack: Any, samples: list[Sample]) -> object:
+        x = stack(kind, samples).to(device)
+        return attack(x, torch.zeros(len(x), dtype=torch.long, device=device)).cpu()
+
+    for size in (1, 2, 4):  # the first pass at a size builds its kernels
+        theirs(torchattacks.FGSM(model), _samples(kind, size))
+        _ours(Settings.of(kind, "fgsm"), panel, _samples(kind, size))
+    for method, (steps, sizes, peers) in _METHODS.items():
+        ours = _best(partial(_ours, Settings.of(kind, method, steps=steps), panel), kind, sizes)
+        times = {
+            peer: _best(partial(theirs, build(model, eps=EPSILON, steps=steps, **own)), kind, sizes)
+            for peer, build in peers.items()
+            for own in [{"N": 20} if build is torchattacks.VMIFGSM else {}]
+        }
+        fastest = min(times, key=times.__getitem__)
+        figures = (f"{1000 * t / steps:.0f}" for t in (ours, times[fastest]))
+        row(MODELS[name].title, method, *figures, fastest, f"{times[fastest] / ours:.2f}×")
+
+
+def audio() -> None:
+    model, _ = checkpoint.load(MODELS["res18f"].weights)  # type: ignore[arg-type]
+    wrapped = PyTorchClassifier(model, nn.CrossEntropyLoss(), AUDIO.shape, 10, clip_values=(-1, 1))
+    art = MomentumIterativeMethod(wrapped, eps=0.01, eps_step=0.002, max_iter=10, verbose=False)
+    settings, sizes = Settings.of(AUDIO, "mi"), (1, 1, 32, 32)
+
+    def theirs(samples: list[Sample]) -> object:
+        return art.generate(stack(AUDIO, samples).numpy(), torch.zeros(len(samples)).long().numpy())
+
+    ours = _best(partial(_ours, settings, Panel.load(settings, model, [])), AUDIO, sizes)
+    peer = _best(theirs, AUDIO, sizes)
+    row("Res18F", "mi", f"{100 * ours:.1f}", f"{100 * peer:.1f}", "ART", f"{peer / ours:.2f}×")
+
+    header("Clips at once", "IE (ms per clip)", "AIE (ms per clip)", "AIE over IE")
+    panel = Panel.load(settings, None, [])
+    for size in (1, 32):
+        ie, aie = (
+            _best(partial(_ours, Settings.of(AUDIO, method), panel), AUDIO, (size,) * 3)
+            for method in ("ie", "aie")
+        )
+        row(size, f"{1000 * ie:.0f}", f"{1000 * aie:.0f}", f"{aie / ie:.2f}×")
+
+
+def main(_: Namespace) -> None:
+    header("Model", "Method", "Ours (ms per step)", "Fastest peer (ms)", "Peer", "Ratio")
+    images("resnet18")
+    images("resnet50")
+    audio()

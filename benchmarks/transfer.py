@@ -1,0 +1,78 @@
+"""What the audio and image studies share: success against cost, and the ablation."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import cycle
+from statistics import fmean
+
+from matplotlib.figure import Figure
+
+from crossband.media import Kind
+from crossband.methods import ours
+from crossband.numbers import listed
+from crossband.reproduction import publish
+from crossband.reproduction.charts import COLOURS
+from crossband.reproduction.exhibit import Claim, Content, Exhibit, gain
+from crossband.reproduction.rates import Columns, Row, rate_table
+from crossband.reproduction.study import Example, Study, Trial
+
+
+def _with_costs(
+    table: Exhibit,
+    series: Mapping[str, Sequence[Trial]],
+    victims: Sequence[str],
+    study: Study,
+    examples: Sequence[Example],
+) -> Content:
+    content, figure = table.content(study, examples), Figure((9.5, 3.8), layout="tight")
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, cost in zip(panels, ("gradients", "seconds"), strict=True):
+        for (title, trials), colour, marker in zip(
+            series.items(), cycle(COLOURS[1:-1]), cycle("os^vDPX*<>h")
+        ):
+            spent = [fmean(record[cost] for record in study.records(t, examples)) for t in trials]
+            wrong = [
+                100 * fmean(study.wrong(t, study.available(victims), examples)) for t in trials
+            ]
+            axes.plot(spent, wrong, marker=marker, color=colour, label=title)
+        axes.set(xscale="log", xlabel=f"{cost} per example")
+    panels[0].set_ylabel(f"Victims misclassified (%), on {len(examples)} examples")
+    panels[1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
+    return replace(content, figure=figure)
+
+
+def against_cost(
+    name: str, series: Mapping[str, Sequence[Trial]], columns: Columns, claims: Sequence[Claim]
+) -> Exhibit:
+    """The first of `columns` is plotted."""
+    rows = [
+        Row(" ".join([title, *(f"({value})" for _, value in trial.options)]), trial)
+        for title, trials in series.items()
+        for trial in trials
+    ]
+    table = rate_table(f"table-{name}", f"Success against cost: {name}", rows, columns, claims)
+    victims = next(iter(columns.values()))
+    return replace(table, content=partial(_with_costs, table, series, victims))
+
+
+def ablation(kind: Kind, whole: Trial, columns: Columns) -> Exhibit:
+    rows = [
+        Row(f"without {name}", replace(whole, variant=f"no {name}", entry=ours.method([name])))
+        for name in ours.INGREDIENTS[kind]
+    ]
+    victims = next(iter(columns.values()))
+    measures = [gain(f"whole − {row.title}", whole, row.trial, victims) for row in rows]
+    claim = Claim("Each ingredient earns its place.", measures)
+    return rate_table("table-ablation", "Ablation", [Row("whole", whole), *rows], columns, [claim])
+
+
+def run(study: Study, about: str, exhibits: Sequence[Exhibit], arguments: Namespace) -> None:
+    wanted = listed(arguments.tables or ())
+    chosen = [e for e in exhibits if e.name.split("-")[1] in wanted or not wanted]
+    publish(study, chosen, about, progress=True)
+    for exhibit in chosen:
+        print((study.out / f"{exhibit.name}.md").read_text("utf-8"))

@@ -1,0 +1,45 @@
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+from crossband.media import AUDIO, IMAGE
+from crossband.methods import ours
+from meta_core.blocks import Tapped
+from meta_core.mixing import Mixer
+from tests.helpers import image_net, rand
+from tests.test_methods import SAMPLES, start
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_a_softened_relu_keeps_its_output_and_takes_silus_derivative(inplace):
+    x = rand(2, 7) - 0.5
+    model = Tapped(nn.Sequential(nn.Linear(7, 7), nn.ReLU(inplace), nn.Linear(7, 3)), x)
+    first, _, last = model.model
+    soft = model.softened(0, 2)(x.requires_grad_())
+    assert torch.equal(soft, model(x))
+    expected = torch.autograd.grad(last(F.silu(2 * first(x)) / 2).sum(), x)
+    assert_close(torch.autograd.grad(soft.sum(), x), expected)
+
+
+def test_mixing_is_the_same_within_any_memory_budget():
+    x, z, draws = rand(2, 3, 16, 16), rand(4, 3, 16, 16, seed=1), rand(4, 3, seed=2)
+    model = Tapped(image_net(), x)
+    roomy, tight = Mixer(model, x), Mixer(model, x, budget=4000)
+    assert 0 < sum(f.nbytes for part in tight.features for f in part.values()) <= 4000
+    assert len(tight.features[0]) < len(roomy.features[0])
+    assert torch.equal(tight(z, draws), roomy(z, draws))
+
+
+@pytest.mark.parametrize(("kind", "gradients"), [(AUDIO, 60), (IMAGE, 40)], ids=["audio", "image"])
+def test_it_spends_its_budget_over_all_the_surrogates(kind, gradients):
+    run = start("crossband", kind, SAMPLES[kind][:1], gradients=None)
+    assert (run.finish()[0].gradients, run.finished) == (gradients, True)
+
+
+@pytest.mark.parametrize("name", ours.INGREDIENTS[AUDIO])
+def test_the_ablation_really_removes_an_ingredient(name):
+    run = start("crossband", AUDIO, SAMPLES[AUDIO][:1])
+    *_, without = ours.method([name]).recipe(start("crossband", AUDIO, SAMPLES[AUDIO][:1])._job)
+    assert not torch.equal(list(run.steps())[-1].z, without.z)
