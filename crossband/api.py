@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 
@@ -84,28 +84,40 @@ def attack(
         kind, method, epsilon, steps, k, inner_steps, seed, start, device, gradients
     )
     output = None if folder is None else OutputFolder(folder, found.paths, overwrite)
+    skipped = found.skipped
+
+    def readable() -> Iterator[Sample]:
+        for path in found.paths:
+            try:
+                yield kind.read(path, settings.start)
+            except InputError as error:
+                skipped.append(Skipped(str(path), str(error)))
+
+    # A file is read first, so that a refusal waits for no model.
+    total, stream = len(found.paths) + len(skipped), readable()
+    if (first := next(stream, None)) is None:
+        raise InputError(skipped[-1].reason)
     panel = Panel.load(settings, surrogates, victims).for_method(settings)
     given, goal = (None if c is None else panel.class_index(c) for c in (label, target))
     options = {**settings.as_dict(), **panel.as_dict(given, goal)}
     repeatable = is_named(surrogates) and is_named(victims)
     shell = command(list(map(str, named)), kind, options) if repeatable else None
-    report = Report(options, shell, [], found.skipped)
+    report = Report(options, shell, [], skipped)
 
     def usable() -> Iterator[Sample]:
-        for path in found.paths:
+        for sample in chain([first], stream):
             try:
-                sample = kind.read(path, settings.start)
                 check_target(settings, panel, sample, given, goal)
                 yield sample
             except InputError as error:
-                report.skipped.append(Skipped(str(path), str(error)))
-                bar.total -= 1
+                skipped.append(Skipped(str(sample.path), str(error)))
 
     def advance() -> None:
+        bar.total = total - len(skipped)
         bar.update(len(report.results) + run.progress * len(run.samples) - bar.n)
 
     samples, size = usable(), batch_size(kind, settings.device)
-    title, total = settings.entry.title, len(found.paths)
+    title = settings.entry.title
     with tqdm(desc=title, total=total, bar_format=_BAR, disable=not progress, delay=0.5) as bar:
         try:
             while batch := list(islice(samples, size)):

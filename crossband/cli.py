@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import io
 import os
 import sys
 import traceback
@@ -208,6 +209,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done or passed, 1 failed, 2 bad input, 3 inconclusive, 130 interrupted."""
     gc.set_threshold(100_000)  # importing torch and Gradio otherwise spends seconds collecting
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a legacy code page has no ε
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = vars(_parser().parse_args(arguments))
         return options.pop("run")(**options) or 0

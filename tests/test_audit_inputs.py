@@ -64,6 +64,8 @@ def test_a_label_table_reads_the_same_however_it_was_saved(clips, form):
         ("7.wav,dog", "nearest are dog_bark"),
         ("7.wav,siren\n7.wav,dog_bark", "row 2: 7.wav has two different labels"),
         ("a,b,c\n7.wav,1,2", "call it `label`"),
+        ("file,fold\n7.wav,1", "call it `label`"),
+        ("file,label,fold\n7.wav,,1", "label column is empty"),
         ("gone.wav,siren", "no row has"),
         ("7.wav,10", "--label-offset=-1"),
         ("", "no row has"),

@@ -72,7 +72,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 
 used = resource.getrusage(resource.RUSAGE_SELF)
 resource.setrlimit(resource.RLIMIT_CPU, (int(used.ru_utime + used.ru_stime) + 30, -1))
 for path in sys.argv[1:]:
-    assert main(["attack", path, "--out", path + ".out", "--surrogates", "m.py:build"]) == 2
+    assert main(["attack", path, "--out", path + ".out"]) == 2
 """
 
 
@@ -84,7 +84,6 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(tmp_path):
         file.write(struct.pack("<HHIIHH4sI", 1, 1, 48_000, 96_000, 2, 16, b"data", size))
         file.truncate(size + 44)
     Image.new("1", (13_000, 13_000)).save(tmp_path / "large.png")
-    (tmp_path / "m.py").write_text("def build():\n    return lambda x: x.flatten(1)[:, :2]\n")
     command = [sys.executable, "-c", UNDER_A_CAP, "long.wav", "large.png"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

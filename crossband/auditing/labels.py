@@ -22,6 +22,7 @@ from crossband.models import hub
 from crossband.results import Skipped
 
 _LABEL_HEADERS = ("label", "class", "category", "true label", "truelabel", "class name", "target")
+_OTHER_HEADERS = ("fold", "split", "id", "index")
 _TABLES = (".csv", ".tsv", ".txt")
 _MAX_TABLE_BYTES = 100_000_000
 
@@ -81,24 +82,33 @@ class _Finder:
         return []
 
 
+def _cell(row: Sequence[str], column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
 def _label_column(name: str, header: Sequence[str], rows: Sequence[list[str]], file: int) -> int:
-    others = [
-        i for i in range(max(map(len, rows))) if i != file and any(r[i:][:1] > [""] for r in rows)
-    ]
     titles = [plain(title) for title in header]
-    named = [titles.index(title) for title in _LABEL_HEADERS if title in titles]
-    if chosen := [i for i in named if i in others] or (others if len(others) == 1 else []):
-        return chosen[0]
-    raise InputError(f"{name}: cannot tell which column holds the labels: call it `label`")
+    named = [titles.index(t) for t in _LABEL_HEADERS if t in titles and titles.index(t) != file]
+    filled = [
+        column
+        for column in range(max(map(len, rows)))
+        if column != file and _cell(titles, column) not in _OTHER_HEADERS
+        if any(_cell(row, column) for row in rows)
+    ]
+    if not named and len(filled) != 1:
+        raise InputError(f"{name}: cannot tell which column holds the labels: call it `label`")
+    return (named or filled)[0]
+
+
+def _rows(text: str, delimiter: str) -> list[list[str]]:
+    reader = csv.reader(io.StringIO(text, ""), delimiter=delimiter, skipinitialspace=True)
+    return [[cell.strip() for cell in row] for row in reader]
 
 
 def _from_table(table: Path) -> tuple[Path, dict[Path, str], list[Skipped]]:
     text, find = read_text(table), _Finder(table)
     try:
-        readings = [
-            [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(text, ""), **dialect)]  # type: ignore[arg-type]
-            for dialect in ({"delimiter": d, "skipinitialspace": True} for d in ",;\t|")
-        ]
+        readings = [_rows(text, delimiter) for delimiter in ",;\t|"]
     except csv.Error as error:
         raise InputError(f"{table.name}: is not a CSV file ({error})") from error
     # The delimiter and the column are those that name the most files. A whole name outweighs a
@@ -112,7 +122,7 @@ def _from_table(table: Path) -> tuple[Path, dict[Path, str], list[Skipped]]:
             f"{table.name}: no row has both a label and the name of a file under {find.root.name}/"
         )
     (((index, column), _),) = hits.most_common(1)
-    rows = [(n, row) for n, row in enumerate(readings[index], 1) if row[column:][:1] > [""]]
+    rows = [(n, row) for n, row in enumerate(readings[index], 1) if _cell(row, column)]
     first = next(
         place
         for place, (_, row) in enumerate(rows)
@@ -124,7 +134,7 @@ def _from_table(table: Path) -> tuple[Path, dict[Path, str], list[Skipped]]:
     labels: dict[Path, str] = {}
     skipped = []
     for line, row in rows:
-        name, found, given = row[column], find(row[column]), "".join(row[label : label + 1])
+        name, found, given = row[column], find(row[column]), _cell(row, label)
         if len(found) > 1:
             raise InputError(f"{table.name}, row {line}: {len(found)} files are called {name}")
         if not (found and given) and row != header:
