@@ -91,6 +91,11 @@ class Tab:
             tab = within.locator(".overflow-dropdown").get_by_text(title, exact=True)
         tab.click()
 
+    def fits(self, width):
+        """Whether nothing sticks out to the right. A wide table scrolls within its own box."""
+        boxes = [part.bounding_box() for part in self.panel.locator(".message, .grid, img").all()]
+        return all(box["x"] + box["width"] <= width for box in boxes if box)
+
     def choose(self, label, option):
         self.panel.get_by_label(label, exact=True).click()
         self.page.get_by_role("option", name=option, exact=True).click()

@@ -116,7 +116,9 @@ def test_the_page_fits_a_phone(visit):
     tab.button("jackhammer").click()
     tab.says("Ready")
     tab.attack()
-    assert tab.page.evaluate("document.documentElement.scrollWidth") <= 375
+    tab.button("The paper's four ways").click()
+    tab.grid()
+    assert tab.fits(375)
 
 
 def test_with_no_network_the_image_page_says_what_is_missing(browser, tmp_path):

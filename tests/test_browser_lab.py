@@ -69,17 +69,18 @@ def test_the_blind_test_and_the_bands(attacked):
         tab.button("X is A" if (a == x) == (round_ > 1) else "X is B").click()
     tab.says("9 of 10 right. You can tell them apart")
     tab.button("Try each band alone").click()
-    assert tab.grid()["ASTF"]["The whole change"] == tab.column("Verdict")["astf"]
+    assert tab.grid()["ASTF"]["The whole change"].startswith(tab.column("Verdict")["astf"])
     expect(tab.panel.get_by_label("2–5 kHz alone")).to_be_visible()
 
 
 def test_defending_and_attacking_again(attacked):
     attacked.open("Defend")
     attacked.button("Switch it on").click()
-    assert attacked.grid()["Models right"]["Clean"] == "6 of 6"
+    right = attacked.grid()["Models right"]
+    assert right["Clean, defended"] == "6 of 6" and right["Attacked"] < right["Attacked, defended"]
     attacked.button("Attack through it").click()
-    attacked.panel.get_by_role("columnheader", name="Attacked through Low-pass").wait_for()
-    assert attacked.grid()["Res18F †"]["Attacked through Low-pass"].startswith("✕")
+    attacked.panel.get_by_role("columnheader", name="Attacked through the defence").wait_for()
+    assert attacked.grid()["Res18F †"]["Attacked through the defence"].startswith("✕")
 
 
 def test_an_image_is_explored_with_a_model_given_at_launch(visit, fetch):
@@ -118,7 +119,7 @@ def test_the_lesson_on_a_phone_gives_the_teachers_answers(visit, fetch):
             assert (
                 part.locator(".message.done strong").inner_text() == f"{answer}, as you predicted"
             )
-    assert tab.page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert tab.fits(375)
 
 
 def test_the_audit_page_takes_a_zip_and_gives_the_report(visit, fetch, tmp_path):

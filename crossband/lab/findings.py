@@ -155,8 +155,13 @@ class Bands:
                 signals = {f"{title}, magnified": change, "added to the image": result.adversarial}
             return "".join(display.player(result.kind, x, name) for name, x in signals.items())
 
+        def cell(result: Result, name: str) -> str:
+            verdict = result.models[name]
+            answer = f"{escape(words(verdict.after))} {verdict.after_confidence:.0%}"
+            return f'{_cell([result], name)}<br><span class="quiet">{answer}</span>'
+
         each = self.results.values()
-        rows = [[escape(t), *(_cell([r], name) for r in each)] for name, t in self.titles.items()]
+        rows = [[escape(t), *(cell(r, name) for r in each)] for name, t in self.titles.items()]
         players = "".join(
             f'<div class="pair">{shown(*item)}</div>' for item in self.results.items()
         )
@@ -174,10 +179,10 @@ class Defended:
     def _repr_html_(self) -> str:
         columns = {
             "Clean": (self.plain, "before"),
-            f"Clean + {self.defence}": (self.guarded, "before"),
+            "Clean, defended": (self.guarded, "before"),
             "Attacked": (self.plain, "after"),
-            f"Attacked + {self.defence}": (self.guarded, "after"),
-        } | ({f"Attacked through {self.defence}": (self.through, "after")} if self.through else {})
+            "Attacked, defended": (self.guarded, "after"),
+        } | ({"Attacked through the defence": (self.through, "after")} if self.through else {})
 
         def cell(result: Result, name: str, when: str) -> tuple[bool, str]:
             verdict = result.models[name]
@@ -197,4 +202,4 @@ class Defended:
         ]
         counts = (sum(right for right, _ in column) for column in zip(*cells.values(), strict=True))
         rows.append(["Models right", *(f"<b>{count} of {len(cells)}</b>" for count in counts)])
-        return _grid(["Model", *map(escape, columns)], rows) + _SEEN
+        return _grid(["Model", *columns], rows) + _note(f"Defence: {self.defence}.") + _SEEN

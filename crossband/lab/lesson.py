@@ -121,7 +121,7 @@ def _budget(lab: Lab) -> Outcome:
 
 
 def _defence(lab: Lab) -> Outcome:
-    table = lab.defend("lowpass", lab.attack().adversarial, again=True)
+    table = lab.defend("resample:4000", lab.attack().adversarial, again=True)
     assert table.through
     plain, guarded, through = (
         sum(v.after == r.label for v in r.models.values())
@@ -204,14 +204,14 @@ STEPS = (
     ),
     Step(
         "A defence",
-        "The defender filters out what lies above 4 kHz before every model. Then the attacker "
-        "hears of it, and attacks through the filter.",
+        "The defender puts a filter before every model, which drops all that lies above 2 kHz. "
+        "Then the attacker hears of it, and attacks through the filter.",
         "Are fewer models right once the attacker knows of the filter?",
         ("Yes", "No"),
         _defence,
         _PAIR,
         ("denst", "lstmt", "densf", "astf"),
-        settings={"method": "ie", "epsilon": 0.005},
+        settings={"method": "ie"},
     ),
     Step(
         "Pictures",

@@ -32,7 +32,7 @@ def build() -> gr.Blocks:
         pages = AudioPage(), ImagePage()
         lesson_page.build({page.kind: page.form.source for page in pages})
         audit_page.build()
-        with gr.Tab("How it works"):
+        with gr.Tab("About"):
             gr.Markdown((_HERE / "about.md").read_text("utf-8"), elem_classes="about")
         app.load(AudioPage.warm_up, show_progress="hidden", api_visibility="private")
         app.unload(live.leave)

@@ -104,7 +104,7 @@ class AudioPage(Page):
     def draw_frame(self, result: Result, step: int, trace: Mapping[str, Sequence[float]]) -> str:
         change = result.adversarial - result.clean
         shown = display.player(AUDIO, change, "The change so far")
-        shown += _plot(change.tobytes(), _peak(change) or 1e-3, "The change", plots.GREEN)
+        shown += _plot(change.tobytes(), _peak(result.clean), "The change", plots.GREEN)
         balance = ""
         if step and trace:
             series = {_SERIES[name]: values for name, values in trace.items()}

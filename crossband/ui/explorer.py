@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
 from crossband import display
+from crossband.defences import DEFENCES
 from crossband.lab import FOUR_WAYS, Lab
 from crossband.lab.abx import ROUNDS, Abx
 from crossband.media import AUDIO
-from crossband.numbers import whole
+from crossband.numbers import number, whole
 from crossband.results import Result
 from crossband.settings import DEFAULTS
 from crossband.ui import lanes, views
-from crossband.ui.form import Form, defence_choices, method_choices
+from crossband.ui.form import AT_ONCE, Form, defence_choices, method_choices
 from crossband.ui.lanes import Ticket
 from crossband.ui.live import Emit, Stage, Updates, Work
 from crossband.ui.request import Request
@@ -200,8 +202,7 @@ class Explorer:
             return next_round
 
         for guess, button in [(None, start), *guesses.items()]:
-            options: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
-            button.click(play(guess), self.visitor, round_, **options)
+            button.click(play(guess), self.visitor, round_, **AT_ONCE)
 
         def plan(visitor: Visitor) -> Work:
             last = visitor.last_attack()
@@ -212,24 +213,27 @@ class Explorer:
     def _defend(self) -> None:
         about = "Put a defence before every model, see what it mends and costs, and attack again."
         with self._tab("Defend", about):
-            defence = gr.Dropdown(
-                defence_choices(self.kind),
-                value="lowpass" if self.audio else "jpeg",
-                label="Defence",
-                info="It cleans the input before a model gets it.",
-            )
+            known = DEFENCES[self.kind]
+            first, strong = ("resample", 4000) if self.audio else ("jpeg", 30)
+            with gr.Row():
+                info = "It cleans the input before a model gets it."
+                defence = gr.Dropdown(
+                    defence_choices(self.kind), value=first, label="Defence", info=info
+                )
+                strength = gr.Number(strong, label="Strength", info=known[first].about)
             *actions, stop = buttons("Switch it on", "Attack through it")
             stage = stage_here()
         self._stale += [stage.status, *stage.outputs]
 
-        def planner(again: bool) -> Callable[[Visitor, str], Work]:
-            def plan(visitor: Visitor, name: str) -> Work:
-                last = visitor.last_attack()
-                request, z = replace(last.request, defence=None), last.result.adversarial
-                return experiment(stage, request, lambda lab: lab.defend(str(name), z, again))
+        def usual(name: str) -> dict[str, Any]:
+            return gr.update(value=known[name].strength, info=known[name].about)
 
-            return plan
+        def plan(again: bool, visitor: Visitor, name: str, amount: float) -> Work:
+            last, chosen = visitor.last_attack(), f"{name}:{number('strength', amount, 0):g}"
+            request, z = replace(last.request, defence=None), last.result.adversarial
+            return experiment(stage, request, lambda lab: lab.defend(chosen, z, again))
 
+        defence.input(usual, defence, strength, **AT_ONCE)
         for button, again in zip(actions, (False, True), strict=True):
-            self._start(stage, button, [self.visitor, defence], planner(again))
+            self._start(stage, button, [self.visitor, defence, strength], partial(plan, again))
         stage.stopped_by(stop)

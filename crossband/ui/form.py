@@ -19,7 +19,7 @@ from crossband.settings import DEFAULTS, INNER_STEPS, MAX_SEED, STEPS, K, Settin
 from crossband.ui import zero_gpu
 from crossband.ui.request import Request
 
-_AT_ONCE: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
+AT_ONCE: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
 
 
 def class_choices(unset: str, classes: Sequence[str]) -> list[tuple[str, str]]:
@@ -79,7 +79,7 @@ class Form:
             self._more(classes)
         if model_set:
             chosen = [self.surrogates, self.victims, self.label, self.target]
-            model_set.input(_use_set, model_set, chosen, **_AT_ONCE)
+            model_set.input(_use_set, model_set, chosen, **AT_ONCE)
 
     def _strength(self) -> None:
         kind, defaults = self.kind, DEFAULTS[self.kind]
@@ -127,7 +127,7 @@ class Form:
             ]
             return [gr.update(info=_about(name)), *shown]
 
-        method.change(show, method, list(self.options.values()), **_AT_ONCE)
+        method.change(show, method, list(self.options.values()), **AT_ONCE)
 
     def _models(self) -> gr.Radio | None:
         model_set, defaults, choices = None, DEFAULTS[self.kind], model_choices(self.kind)
