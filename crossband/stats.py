@@ -22,8 +22,10 @@ class Estimate:
     def percent(self) -> str:
         return f"{100 * self.value:.1f} ({100 * self.low:.0f}–{100 * self.high:.0f})"
 
-    def signed(self, scale: float = 100, digits: int = 1) -> str:
-        value, low, high = (f"{scale * v:+.{digits}f}" for v in (self.value, self.low, self.high))
+    def signed(self) -> str:
+        value, low, high = (
+            f"{round(100 * v, 1) + 0:+.1f}" for v in (self.value, self.low, self.high)
+        )
         return f"{value} ({low} to {high})".replace("-", "−")
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Container
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
+from uuid import UUID, uuid4
 
 import torch
 from torch import Tensor, nn
@@ -18,12 +20,13 @@ Tap = Callable[[int, Tensor], Tensor]
 """A block's index and output, to the features that the network goes on with."""
 
 # The hooks stay on the model and the tap belongs to the caller, so threads can share one model.
-_tap: ContextVar[Tap | None] = ContextVar("tap", default=None)
+# A hook answers to its own `Tapped` only: a model may be copied, or wrapped, with its hooks on.
+_tap: ContextVar[tuple[UUID, Tap] | None] = ContextVar("tap", default=None)
 
 
-def _call_tap(index: int, _module: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
-    tap = _tap.get()
-    return tap(index, output) if tap else output
+def _call_tap(owner: UUID, index: int, _module: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
+    active = _tap.get()
+    return active[1](index, output) if active and active[0] == owner else output
 
 
 def _weights(module: nn.Module) -> int:
@@ -46,8 +49,14 @@ def find_blocks(model: nn.Module, probe: Tensor) -> list[nn.Module]:
     Left out: the classifier, modules that pass features on unchanged, and any that run twice.
     """
     outputs: dict[nn.Module, list[Any]] = defaultdict(list)
+    thread = threading.get_ident()
+
+    def note(module: nn.Module, _: Any, output: Any) -> None:
+        if threading.get_ident() == thread:  # another may be running the model too
+            outputs[module].append(output)
+
     hooks = [
-        module.register_forward_hook(lambda module, _, output: outputs[module].append(output))
+        module.register_forward_hook(note)
         for module in set(_top_level(model, _weights(model)))
         if not isinstance(module, nn.Identity | nn.Dropout | nn.Flatten)
     ]
@@ -68,11 +77,11 @@ class Tapped:
     """A model whose block outputs a caller can read or replace. It hooks `model`: pass a copy."""
 
     def __init__(self, model: nn.Module, probe: Tensor) -> None:
-        self.model, self._entry = model, nn.Identity()
+        self.model, self._entry, self._id = model, nn.Identity(), uuid4()
         self.blocks = find_blocks(model, probe) or [self._entry]
         self._softness: tuple[float, float] | None = None
         for index, block in enumerate(self.blocks):
-            block.register_forward_hook(partial(_call_tap, index))
+            block.register_forward_hook(partial(_call_tap, self._id, index))
         # The bytes of each block's output, for each value of the input.
         self.sizes = {i: f.nbytes / probe.numel() for i, f in self.features(probe).items()}
 
@@ -89,7 +98,7 @@ class Tapped:
         return self._run(z, tap)
 
     def _run(self, z: Tensor, tap: Tap | None) -> Tensor:
-        token = _tap.set(tap)
+        token = _tap.set(tap and (self._id, tap))
         try:
             return self.model(self._entry(z))
         finally:

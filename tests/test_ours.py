@@ -43,3 +43,9 @@ def test_the_ablation_really_removes_an_ingredient(name):
     run = start("crossband", AUDIO, SAMPLES[AUDIO][:1])
     *_, without = ours.method([name]).recipe(start("crossband", AUDIO, SAMPLES[AUDIO][:1])._job)
     assert not torch.equal(list(run.steps())[-1].z, without.z)
+
+
+def test_a_model_that_is_hooked_twice_is_mixed_once():
+    x, z, draws, network = rand(1, 3, 16, 16), rand(1, 3, 16, 16, seed=1), rand(1, 3), image_net()
+    once = Mixer(Tapped(network, x), x)(z, draws)
+    assert torch.equal(Mixer(Tapped(network, x), x)(z, draws), once)

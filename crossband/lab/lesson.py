@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from crossband.display import players
+from crossband.display import players, words
 from crossband.lab import Lab
 from crossband.lab.findings import fooled
 from crossband.media import AUDIO, IMAGE, Kind
@@ -15,7 +15,7 @@ from crossband.paths import ASSETS
 
 EXAMPLES: dict[Kind, Path] = {
     AUDIO: ASSETS / "examples" / "audio" / "quiet_dog.flac",
-    IMAGE: ASSETS / "examples" / "images" / "cat.jpg",
+    IMAGE: ASSETS / "examples" / "images" / "coffee.jpg",
 }
 _TIME, _FREQUENCY = ("res50t", "denst", "effit", "lstmt"), ("res50f", "densf", "shuff", "astf")
 
@@ -51,7 +51,8 @@ def _white_box(lab: Lab) -> Outcome:
     hit, by_noise = verdict.status == "fooled", verdict.noise_status == "fooled"
     facts = (
         f"The change is {result.distortion['snr_db']:.0f} dB below the clip. With it the model "
-        f"says “{verdict.after}”; with random noise of the same size it says “{verdict.noise}”. "
+        f"says “{words(verdict.after)}”; with random noise of the same size it says "
+        f"“{words(verdict.noise)}”. "
     )
     if by_noise:
         lesson = (
@@ -99,7 +100,10 @@ def _both_domains(lab: Lab) -> Outcome:
         "Here the two surrogates pull against each other, and one alone goes further. ",
         "Here the second surrogate adds nothing; over many clips it does. ",
     )
-    more = f"Crossband's own attack also varies the clip at every step, and fooled {ours}."
+    more = (
+        "Over many clips, IE and AIE do equally well. Crossband's own attack also varies the clip "
+        f"at every step, and fooled {ours}."
+    )
     return Outcome(answer, facts + lessons[answer] + more, matrix._repr_html_())
 
 

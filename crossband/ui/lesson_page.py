@@ -49,7 +49,7 @@ def _step(number: int, step: Step, own: gr.Checkbox, source: Component) -> None:
 
 def build(sources: Mapping[Kind, Component]) -> None:
     with gr.Tab("Lesson", elem_id="lesson"), gr.Column(elem_classes=["results", "reading"]):
-        gr.HTML("<p>Six experiments on a dog's bark and a cat's picture. Each runs for real.</p>")
+        gr.HTML("<p>Six experiments on a dog's bark and a photo of coffee. Each runs for real.</p>")
         info = "Takes the files that are on the Audio and Images pages."
         own = gr.Checkbox(label="Use my own clip and image", info=info)
         for number, step in enumerate(STEPS, 1):
