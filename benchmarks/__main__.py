@@ -15,7 +15,7 @@ import torch
 
 from attack_core.fast import best_device, has_fast_bfloat16
 
-PARTS = ("peers", "waits", "load", "audits", "audio", "images", "aie_readings")
+PARTS = ("peers", "waits", "load", "audits", "audio", "images", "aie_readings", "stems")
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")

@@ -14,8 +14,8 @@ from crossband.errors import InputError
 _ROOT = Path(__file__).parents[1]
 _PARTS = ("app.py", "README.md", "LICENSE", "requirements.txt", "CHANGELOG.md", "docs", "assets")
 _PACKAGES = ("attack_core", "aie_core", "meta_core", "crossband")
-# ZeroGPU supports these versions of torch only. torchvision follows through its own requirement.
-_ZERO_GPU = "spaces\ntorch<2.12\ntorchaudio<2.12\n"
+# The newest torch that ZeroGPU supports. torchaudio 2.11.1 claims to suit it, but does not load.
+_ZERO_GPU = "spaces\ntorch==2.11.0\ntorchaudio==2.11.0\n"
 
 
 def stage(folder: Path, zero_gpu: bool) -> None:

@@ -184,3 +184,11 @@ def test_ssim_of_one_window_by_its_definition():
     expected = (2 * m_x * m_y + 1e-4) * (2 * cov[0, 1] + 9e-4)
     expected /= (m_x**2 + m_y**2 + 1e-4) * (cov.trace() + 9e-4)
     assert distortion.ssim(x, y) == pytest.approx(expected)
+
+
+def test_a_tag_that_is_not_utf8_does_not_matter(tmp_path):
+    wav = write_wav(tmp_path / "a.wav", tone()).read_bytes()
+    tag = b"LIST" + struct.pack("<I", 18) + b"INFOINAM" + struct.pack("<I", 6) + b"caf\xe9\0\0"
+    body = wav[8:36] + tag + wav[36:]
+    (tmp_path / "a.wav").write_bytes(b"RIFF" + struct.pack("<I", len(body)) + body)
+    assert_is_the_tone(clip(tmp_path / "a.wav").levels)

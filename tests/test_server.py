@@ -222,7 +222,7 @@ assert lent.gradients == 4 and numpy.mean(lent.adversarial == here.adversarial) 
 def test_the_spaces_files_alone_run_an_attack_as_zero_gpu_would(tmp_path, fetch):
     fetch("resnet18")
     assert main(["publish", "me/app", "--zero-gpu", "--dry-run", str(tmp_path)]) == 0
-    assert "torch<2.12" in (tmp_path / "requirements.txt").read_text()
+    assert "torch==2.11.0" in (tmp_path / "requirements.txt").read_text()
     (tmp_path / "spaces.py").write_text(SPACES)
     environment = {**os.environ, "SPACES_ZERO_GPU": "true", "PYTHONPATH": ""}
     options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True}
