@@ -108,7 +108,13 @@ class Auditor:
     def _worst(self, records: Iterable[Record]) -> list[page.Case]:
         """They are attacked again: keeping every adversarial input would not scale."""
         broken = [r for r in records if r["right"] and not report.holds(r, self.epsilon)]
-        broken.sort(key=lambda record: (record["broken_at"], record["distortion"]["l2"]))
+        broken.sort(
+            key=lambda record: (
+                record["broken_at"],
+                -(record["distortion"].get("snr_db") or 0),
+                record["distortion"]["l2"],
+            )
+        )
         again, exam = self._examine([r["index"] for r in broken[:WORST_CASES]], lambda: None, 0)
         return [
             page.Case(record, exam.samples[row].levels, self.kind.to_levels(exam.adversarial[row]))

@@ -33,10 +33,13 @@ class Preset:
     transfers: dict[str, dict[str, Any]]
 
 
+# Audio models are cheap, and APGD takes several times more steps to level off on them.
 PRESETS = {
-    ("quick", AUDIO): Preset(30, 2, 10, 5, 40, 4, 32, {"aie": {}, "crossband": {"gradients": 30}}),
+    ("quick", AUDIO): Preset(
+        150, 2, 30, 10, 40, 4, 32, {"aie": {}, "crossband": {"gradients": 30}}
+    ),
     ("quick", IMAGE): Preset(20, 2, 10, 5, 20, 4, 12, {"crossband": {"gradients": 12}}),
-    ("thorough", AUDIO): Preset(100, 5, 40, 20, 1000, 10, 200, {"aie": {}, "crossband": {}}),
+    ("thorough", AUDIO): Preset(600, 5, 150, 30, 1000, 10, 200, {"aie": {}, "crossband": {}}),
     ("thorough", IMAGE): Preset(100, 5, 40, 20, 1000, 10, 100, {"metassa": {}, "crossband": {}}),
 }
 
