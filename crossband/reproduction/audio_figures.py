@@ -88,7 +88,7 @@ def densities(aie: Trial) -> Exhibit:
             values = [traced(study, trial, examples, name) for name in names]
             for name, each, colour, dashes in zip(names, values, COLOURS[1:], ("-", "--")):  # noqa: B905
                 style = {"histtype": "step", "color": colour, "linestyle": dashes, "label": name}
-                axes.hist(each.ravel().clip(0, 1), 40, (0, 1), density=True, **style)
+                axes.hist(each.ravel().clip(0, 1), 40, range=(0, 1), density=True, **style)
             axes.set(title=title, xlabel="cosine with the ensemble's output", ylabel="density")
             axes.legend(frameon=False, loc="upper left")
             means = [stats.mean(v.mean(1).tolist(), [e.group for e in examples]) for v in values]
