@@ -9,6 +9,7 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -24,15 +25,25 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
+def _imported(module: str, name: str) -> Any:
+    """Importing torch and Gradio would spend seconds collecting garbage, of which there is none."""
+    gc.disable()
+    try:
+        return getattr(import_module(module), name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _attack(**options: Any) -> None:
-    report = crossband.attack(**options)
+    report = _imported("crossband", "attack")(**options)
     first = report.results[0].adversarial_file
     saved = f"{first}, its clean file" if len(report.results) == 1 else "the files"
     print(f"{report}\n\nSaved {saved} and {Path(options['out']) / 'result.json'}")
 
 
 def _audit(**options: Any) -> int:
-    report = crossband.audit(**options)
+    report = _imported("crossband", "audit")(**options)
     if int(os.environ.get("RANK", 0)):  # under torchrun, the first process speaks for all
         return 0
     print(f"{report}\n\nSaved {Path(options['out']) / 'report.html'} and report.json")
@@ -62,9 +73,7 @@ def _publish(
 
 
 def _ui(**options: Any) -> None:
-    from crossband.ui import launch
-
-    launch(**options)
+    _imported("crossband.ui", "launch")(**options)
 
 
 def _models() -> None:
@@ -208,7 +217,6 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done or passed, 1 failed, 2 bad input, 3 inconclusive, 130 interrupted."""
-    gc.set_threshold(100_000)  # importing torch and Gradio otherwise spends seconds collecting
     if isinstance(sys.stdout, io.TextIOWrapper):  # a legacy code page has no ε
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -46,6 +46,12 @@ def check_target(
         )
 
 
+def _after_gradient(listener: Callable[[], None] | None) -> None:
+    interrupts.allow()
+    if listener:
+        listener()
+
+
 class Run:
     """Call `finish`, or iterate over `steps` and call `results` at any point.
 
@@ -62,11 +68,11 @@ class Run:
         listener: Callable[[], None] | None = None,
     ) -> None:
         self.settings, self.samples, self.target = settings, samples, target
-        self.panel, self._listener = panel.for_method(settings), listener
+        self.panel = panel.for_method(settings)
         self.clean = stack(settings.kind, samples)
         self.labels_given = labels is not None
         self.labels = predicted_labels(panel, self.clean) if labels is None else labels
-        self.meter = Meter(self._after_gradient)
+        self.meter = Meter(partial(_after_gradient, listener))
         self.z = self.clean
         self.notes: list[Notes] = []
         self._method = settings.entry
@@ -81,11 +87,6 @@ class Run:
             settings.gradients,
         )
         self.total_steps = self._method.steps(self._job)
-
-    def _after_gradient(self) -> None:
-        interrupts.allow()
-        if self._listener:
-            self._listener()
 
     def _problem(self, meter: Meter) -> Problem:
         kind, centre = self.settings.kind, self.clean.to(self.settings.device)
@@ -116,6 +117,7 @@ class Run:
             self.z = step.z
             self.notes.append(step.notes)
             yield step
+        self.meter.listener = None  # it often refers back to this run, which would linger
 
     def finish(self) -> list[Result]:
         for _ in self.steps():
