@@ -30,17 +30,18 @@ from crossband.settings import Settings
 EPSILON = 16 / 255
 # For each method: its steps here, the batch sizes tried, and the peers' classes.
 _METHODS: dict[str, tuple[int, tuple[int, ...], dict[str, Any]]] = {
-    "mi": (5, (1, 4), {"torchattack": torchattack.MIFGSM, "torchattacks": torchattacks.MIFGSM}),
+    "mi": (3, (1, 4, 4), {"torchattack": torchattack.MIFGSM, "torchattacks": torchattacks.MIFGSM}),
     "sini": (
         1,
         (1, 4),
         {"torchattack": torchattack.SINIFGSM, "torchattacks": torchattacks.SINIFGSM},
     ),
-    "vmi": (1, (1, 2), {"torchattack": torchattack.VMIFGSM, "torchattacks": torchattacks.VMIFGSM}),
-    "admix": (1, (1, 2), {"torchattack": torchattack.Admix}),
-    "gra": (1, (1, 2), {"torchattack": torchattack.GRA}),
-    "s2i": (1, (1, 2), {"torchattack": torchattack.SSA}),
+    "vmi": (1, (1, 4), {"torchattack": torchattack.VMIFGSM, "torchattacks": torchattacks.VMIFGSM}),
+    "admix": (1, (1, 4), {"torchattack": torchattack.Admix}),
+    "gra": (1, (1, 4), {"torchattack": torchattack.GRA}),
+    "s2i": (1, (1, 4), {"torchattack": torchattack.SSA}),
 }
+_TWENTY_NEIGHBOURS = {torchattacks.VMIFGSM: {"N": 20}, torchattack.VMIFGSM: {"n": 20}}
 
 
 def _samples(kind: Kind, count: int) -> list[Sample]:
@@ -56,7 +57,7 @@ def _ours(settings: Settings, panel: Panel, samples: list[Sample]) -> object:
     return list(Run(settings, panel, samples, [0] * len(samples)).steps())[-1].z.cpu()
 
 
-def images(name: str) -> None:
+def images(name: str, methods: list[str]) -> None:
     kind, device = replace(IMAGE, shape=(3, 224, 224)), best_device()
     model = hub.load(str(MODELS[name].weights)).to(device).eval()
     panel = Panel.load(Settings.of(kind), model, [])  # as a user's own module
@@ -68,12 +69,13 @@ def images(name: str) -> None:
     for size in (1, 2, 4):  # the first pass at a size builds its kernels
         theirs(torchattacks.FGSM(model), _samples(kind, size))
         _ours(Settings.of(kind, "fgsm"), panel, _samples(kind, size))
-    for method, (steps, sizes, peers) in _METHODS.items():
+    for method in methods:
+        steps, sizes, peers = _METHODS[method]
         ours = _best(partial(_ours, Settings.of(kind, method, steps=steps), panel), kind, sizes)
         times = {
             peer: _best(partial(theirs, build(model, eps=EPSILON, steps=steps, **own)), kind, sizes)
             for peer, build in peers.items()
-            for own in [{"N": 20} if build is torchattacks.VMIFGSM else {}]
+            for own in [_TWENTY_NEIGHBOURS.get(build, {})]
         }
         fastest = min(times, key=times.__getitem__)
         figures = (f"{1000 * t / steps:.0f}" for t in (ours, times[fastest]))
@@ -105,6 +107,6 @@ def audio() -> None:
 
 def main(_: Namespace) -> None:
     header("Model", "Method", "Ours (ms per step)", "Fastest peer (ms)", "Peer", "Ratio")
-    images("resnet18")
-    images("resnet50")
+    images("resnet18", list(_METHODS))
+    images("resnet50", ["mi"])
     audio()

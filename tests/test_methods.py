@@ -40,12 +40,6 @@ def panel(kind):
     return Panel.load(Settings.of(kind, device="cpu"), pair, [])
 
 
-@pytest.fixture(autouse=True)
-def small_admix_pool(monkeypatch):
-    pool = IMAGE.to_tensor(np.stack([sample.levels[:, ::-1] for sample in SAMPLES[IMAGE]]))
-    monkeypatch.setattr("crossband.methods.baselines._admix_pool", lambda: pool)
-
-
 def start(method, kind, samples=None, target=None, **options):
     chosen = Settings.of(
         kind, method, device="cpu", **{"steps": 2, "inner_steps": 2, "gradients": 8, **options}

@@ -63,13 +63,14 @@ class Baseline:
 
 
 @cache
-def _admix_pool() -> Tensor:
+def _admix_pool(shape: tuple[int, ...]) -> Tensor:
     paths = sorted((ASSETS / "examples" / "images").iterdir())
-    return torch.stack([IMAGE.to_tensor(IMAGE.read(path, None).levels) for path in paths])
+    kind = replace(IMAGE, shape=shape)
+    return torch.stack([kind.to_tensor(kind.read(path).levels) for path in paths])
 
 
 def admix_rule(job: Job, pool: Tensor | None = None) -> Momentum:
-    pool = _admix_pool() if pool is None else pool
+    pool = _admix_pool(job.problem.ball.centre.shape[1:]) if pool is None else pool
     classes = job.surrogates[0].logits(pool).argmax(dim=1)
     others = [(classes != label).nonzero()[:, 0] for label in job.labels]
     # A model with few classes may put the whole pool in the label's.
