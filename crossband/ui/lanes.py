@@ -15,7 +15,7 @@ from crossband.media import AUDIO, IMAGE
 
 ROOM = 64
 MAX_SECONDS = 600
-_COURTESY_SECONDS = 3
+_COURTESY_SECONDS = 10
 
 
 class StoppedError(Exception):
@@ -47,6 +47,10 @@ class Lane:
         with self._lock:
             index = self._tickets.index(ticket) if ticket in self._tickets else 0
         return max(0, index + 1 - self._workers)
+
+    @property
+    def crowded(self) -> bool:
+        return len(self._tickets) > self._workers
 
     def _leave(self, ticket: Ticket) -> None:
         with self._lock:

@@ -165,7 +165,8 @@ class Page(ABC):
 
         def listener(run: Run, share: float) -> None:
             lab.listener(run, share)
-            watch(run)
+            if not lanes.ATTACKS[self.kind].crowded:  # those who wait come before live pictures
+                watch(run)
 
         replay = replace(lab, listener=listener).record()
         try:
