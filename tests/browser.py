@@ -74,7 +74,7 @@ class Tab:
 
     def __init__(self, browser, url, kind, **context):
         self.page = browser.new_page(**context)
-        self.page.set_default_timeout(int(os.environ.get("CROSSBAND_TEST_TIMEOUT_MS", 120_000)))
+        self.page.set_default_timeout(120_000)
         self.page.goto(url)
         self.kind, self.panel = kind, self.page.locator(f"#{kind}")
         title, first = PAGES[kind]

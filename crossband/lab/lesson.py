@@ -66,7 +66,7 @@ def _white_box(lab: Lab) -> Outcome:
         lesson = (
             "This clip is too loud for so small a change. A quieter one, or a larger ε, would do."
         )
-    return Outcome(1 if by_noise else 0 if hit else 2, facts + lesson, result._repr_html_())
+    return Outcome(1 if by_noise else 0 if hit else 2, facts + lesson, players(result))
 
 
 def _transfer(lab: Lab) -> Outcome:
