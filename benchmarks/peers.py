@@ -54,7 +54,7 @@ def _best(attack: Callable[[list[Sample]], object], kind: Kind, sizes: tuple[int
 
 
 def _ours(settings: Settings, panel: Panel, samples: list[Sample]) -> object:
-    return list(Run(settings, panel, samples, [0] * len(samples)).steps())[-1].z.cpu()
+    return Run(settings, panel, samples, [0] * len(samples)).complete().cpu()
 
 
 def images(name: str, methods: list[str]) -> None:

@@ -17,7 +17,6 @@ import crossband
 from crossband.errors import InputError, is_out_of_memory
 
 _SPEC = "a name from `crossband models`, timm:NAME, hf:REPO, file.py:function, .onnx or .pt2"
-_DEVICE = "cpu, cuda or mps (default: the fastest there is)"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -119,6 +118,12 @@ def _defences() -> None:
     print("\nPut one in front of a victim: --victims jpeg+resnet50,jpeg:50+vit_b16")
 
 
+def _add_run_options(add: Any) -> None:
+    add("--seed", metavar="S", help="seed of the random draws (default: 0)")
+    add("--device", metavar="D", help="cpu, cuda or mps (default: the fastest there is)")
+    add("--quiet", dest="progress", action="store_false", help="no progress bar")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="crossband", description=crossband.__doc__)
     parser.add_argument("--version", action="version", version=crossband.__version__)
@@ -144,11 +149,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--k", help="slope of AIE's domain weight (default: 3)")
     add("--inner-steps", metavar="N", help="MetaSSA's inner steps (default: 10)")
     add("--gradients", metavar="G", help="what `crossband` may spend (default: 60 or 40)")
-    add("--seed", metavar="S", help="seed of the random draws (default: 0)")
+    _add_run_options(add)
     add("--start", metavar="SECONDS", help="start of a clip's window (default: the loudest second)")
-    add("--device", metavar="D", help=_DEVICE)
     add("--overwrite", action="store_true", help="replace earlier results in DIR")
-    add("--quiet", dest="progress", action="store_false", help="no progress bar")
 
     add = command("audit", _audit, "measure how robust a model is, and write a report")
     add("--model", required=True, metavar="SPEC", help=_SPEC)
@@ -166,10 +169,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--normalise", choices=("imagenet", "half", "255"), help="for a model that lacks its own")
     add("--surrogates", metavar="A,B", help="models for the transfer attacks, or none")
     add("--accept-low-accuracy", action="store_true", help="go on though the labels seem wrong")
-    add("--seed", metavar="S", help="seed of the random draws (default: 0)")
-    add("--device", metavar="D", help=_DEVICE)
+    _add_run_options(add)
     add("--overwrite", action="store_true", help="discard an earlier audit in DIR")
-    add("--quiet", dest="progress", action="store_false", help="no progress bar")
 
     add = command("compare", _compare, "compare two audits of the same files")
     add("before", help="an audit's folder or report.json")
@@ -184,9 +185,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--split", choices=("report", "tune"), help="which examples (default: report)")
     add("--surrogates", metavar="A,B", help="metassa: source models (default: the paper's)")
     add("--models", metavar="DIR", help="aie: models from `crossband train` (default: shipped)")
-    add("--seed", metavar="S", help="seed of the random draws (default: 0)")
-    add("--device", metavar="D", help=_DEVICE)
-    add("--quiet", dest="progress", action="store_false", help="no progress bar")
+    _add_run_options(add)
 
     add = command("ui", _ui, "open the app in the browser")
     add("--host", help="address to listen on (default: 127.0.0.1)")
@@ -199,9 +198,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--models", metavar="A,B", help="architectures to train (default: all)")
     add("--width", metavar="W", help="width of each one (default: that of the shipped models)")
     add("--epochs", metavar="E", help="passes over the clips (default: 70)")
-    add("--seed", metavar="S", help="seed of the weights and batches (default: 0)")
-    add("--device", metavar="D", help=_DEVICE)
-    add("--quiet", dest="progress", action="store_false", help="no progress bars")
+    _add_run_options(add)
 
     add = command("publish", _publish, "publish the app as a Hugging Face Space")
     add("space", metavar="USER/NAME")

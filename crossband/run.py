@@ -119,9 +119,14 @@ class Run:
             yield step
         self.meter.listener = None  # it often refers back to this run, which would linger
 
-    def finish(self) -> list[Result]:
+    def complete(self) -> Tensor:
+        """Take every step, and return the last iterate unscored."""
         for _ in self.steps():
             pass
+        return self.z
+
+    def finish(self) -> list[Result]:
+        self.complete()
         return self.results()
 
     def traces(self) -> list[dict[str, list[float]]]:

@@ -110,5 +110,4 @@ class Transfers:
         """
         known = labels if self._labelled else None
         run = Run(self.settings[title], self.panel, samples, known, None, listener)
-        *_, last = run.steps()
-        return last.z, run.meter.gradients // len(samples)
+        return run.complete(), run.meter.gradients // len(samples)

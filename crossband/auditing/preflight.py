@@ -235,10 +235,10 @@ def prepare(
         wanted = torch.tensor([outputs_of[str(n)] for n in its]) if data.labelled else predicted
         return float((predicted == wanted).float().mean()), model, x, wanted
 
-    accuracy, model, x, wanted = best = tried(first)
+    accuracy, model, x, wanted = tried(first)
     for other in candidates[1:] if accuracy < 0.9 else ():
-        if other.outputs == first.outputs and (result := tried(other))[0] > best[0] + 0.1:
-            accuracy, model, x, wanted = best = result
+        if other.outputs == first.outputs and (result := tried(other))[0] > accuracy + 0.1:
+            accuracy, model, x, wanted = result
     if not stated.accept_low_accuracy and (
         cause := _diagnosis(model, x, wanted, stated.label_offset)
     ):

@@ -127,8 +127,7 @@ class Lab:
 
         for lab in labs:
             run, began = lab._run(heard), time.monotonic()
-            for _ in run.steps():
-                pass
+            run.complete()
             seconds = time.monotonic() - began
             outcomes.append((run.results(), seconds))
         return outcomes

@@ -137,9 +137,7 @@ class Study:
             time.monotonic(),
             Run(self._settings(trial), Panel(surrogates, {}, ()), samples, labels),
         )
-        for _ in run.steps():
-            pass
-        made = self.kind.to_levels(run.z)
+        made = self.kind.to_levels(run.complete())
         shared = {
             "trial": self._key(trial),
             "gradients": run.meter.gradients // len(batch),
