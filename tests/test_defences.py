@@ -93,3 +93,9 @@ def test_the_list_names_every_defence(capsys):
     assert main(["defences"]) == 0
     lines = capsys.readouterr().out.splitlines()[1 : 1 + len(CASES)]
     assert [line.split()[0] for line in lines] == [name for name, _ in CASES]
+
+
+@pytest.mark.parametrize("name", ["noise:1e-3+astf", "noise:1/1000+astf"])
+def test_a_strength_may_be_written_as_any_number_may(name):
+    (result,) = crossband.attack(DOG, victims=name, steps=1, progress=False).results
+    assert result.models[name].role == "victim"

@@ -81,7 +81,7 @@ def _from_catalogue(name: str, device: torch.device) -> Classifier:
 
 def split_defence(spec: ModelSpec) -> tuple[str, str] | None:
     """The first defence of `spec`, and the rest."""
-    found = re.match(r"(\w+(?::[\d.]*)?)\+(.+)", spec) if isinstance(spec, str) else None
+    found = re.match(r"(\w+(?::[\d./eE-]*)?)\+(.+)", spec) if isinstance(spec, str) else None
     return (found[1], found[2]) if found and not Path(str(spec)).exists() else None
 
 
