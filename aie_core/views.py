@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from aie_core.mel import SAMPLE_RATE
+from attack_core.device import send
 from attack_core.noise import Noise
 
 MAX_DELAY, EQUALISER_DB, BANDS = 256, 9.0, 16
@@ -30,4 +31,4 @@ def delayed(noise: Noise, waves: Tensor) -> Tensor:
 def equalised(noise: Noise, waves: Tensor) -> Tensor:
     decibels = EQUALISER_DB * (2 * noise.choices(len(waves), BANDS) - 1)
     gains = (decibels @ equaliser_bands(BANDS, waves.shape[1]) * (math.log(10) / 20)).exp()
-    return torch.fft.irfft(torch.fft.rfft(waves) * gains.to(waves.device), waves.shape[1])
+    return torch.fft.irfft(torch.fft.rfft(waves) * send(gains, waves.device), waves.shape[1])

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from attack_core.device import send
 from attack_core.gradient import Gradient, Model, differentiate, gradient_of, normalise, per_row
 from attack_core.problem import Problem
 
@@ -28,7 +29,7 @@ def variance_reduced(
         picks = (problem.noise.choices(len(z), 1)[:, 0] * len(models)).long()
         g = torch.empty_like(z)
         for k in picks.unique().tolist():
-            rows = (picks == k).nonzero()[:, 0].to(z.device)
+            rows = send((picks == k).nonzero()[:, 0], z.device)
             g[rows] = gradient_of(problem, [models[k]], rows)(w[rows]) + corrections[k][rows]
         h = h + normalise(g)
         w = problem.ball.step(w, h, alpha)

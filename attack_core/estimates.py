@@ -16,7 +16,7 @@ EMI_SAMPLES = 11
 def _neighbourhood(problem: Problem, gradient: Gradient, z: Tensor, beta: float) -> Tensor:
     """The mean of G(z + r) over 20 draws of r ~ U(±βε)."""
     radius = beta * problem.ball.epsilon
-    return mean_over(gradient, [z + radius * problem.noise.uniform(z) for _ in range(NEIGHBOURS)])
+    return mean_over(gradient, (z + radius * problem.noise.uniform(z) for _ in range(NEIGHBOURS)))
 
 
 class VarianceTuning:
@@ -40,7 +40,7 @@ class EnhancedMomentum:
         self.d: Tensor | float = 0.0
 
     def __call__(self, z: Tensor, gradient: Gradient) -> Tensor:
-        self.d = d = normalise(mean_over(gradient, [z + c * self.d for c in self.offsets]))
+        self.d = d = normalise(mean_over(gradient, (z + c * self.d for c in self.offsets)))
         return d
 
 

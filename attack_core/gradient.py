@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 
 import torch
 from torch import Tensor
 
+from attack_core.device import rows_per_pass
 from attack_core.problem import Problem
 
 Model = Callable[[Tensor], Tensor]
@@ -14,14 +16,6 @@ Model = Callable[[Tensor], Tensor]
 
 Gradient = Callable[[Tensor], Tensor]
 """Iterates to gradients. Takes one or more copies of the batch, laid end to end."""
-
-# Input values per pass. On a CPU, more than four 299×299 images cost memory and gain no speed.
-_VALUES_PER_PASS = {"cpu": 1_100_000, "mps": 2_700_000, "cuda": 11_000_000}
-
-
-def rows_per_pass(device: torch.device, values: int) -> int:
-    """How many examples of `values` numbers each go through a model at once."""
-    return max(1, _VALUES_PER_PASS[device.type] // values)
 
 
 def passes_gradient(model: Model, probe: Tensor) -> bool:
@@ -85,7 +79,7 @@ def differentiate(
         with torch.enable_grad():
             part = z[rows].detach().requires_grad_()
             gradients.append(backward(problem, logits_of(part, rows), part, models, examples[rows]))
-    return torch.cat(gradients)
+    return torch.cat(gradients) if len(gradients) > 1 else gradients[0]
 
 
 def gradient_of(
@@ -97,9 +91,15 @@ def gradient_of(
     )
 
 
-def mean_over(gradient: Gradient, points: Sequence[Tensor]) -> Tensor:
-    """The mean of G at several points, taken as one batch."""
-    return gradient(torch.cat(list(points))).unflatten(0, (len(points), -1)).mean(dim=0)
+def mean_over(gradient: Gradient, points: Iterable[Tensor]) -> Tensor:
+    """The mean of G at several points. As many as fill a pass are made, and taken, at a time."""
+    rest, count = iter(points), 0
+    total: Tensor | float = 0.0
+    for first in rest:
+        group = [first, *islice(rest, rows_per_pass(first.device, first.numel()) - 1)]
+        total = total + gradient(torch.cat(group)).unflatten(0, (len(group), -1)).sum(dim=0)
+        count += len(group)
+    return torch.as_tensor(total) / count
 
 
 def through(view: Callable[[Tensor], Tensor], gradient: Gradient) -> Gradient:

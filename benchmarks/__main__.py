@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from attack_core.fast import best_device, has_fast_bfloat16
+from attack_core.device import best_device, has_fast_bfloat16
 
 PARTS = ("peers", "waits", "load", "audits", "audio", "images", "aie_readings", "stems")
 

@@ -14,7 +14,7 @@ from torch.nn.functional import cosine_similarity
 from aie_core.aie import InterDomain, fuse
 from aie_core.layers import Domain
 from attack_core.ascent import Momentum, Step, ascend
-from attack_core.fast import best_device
+from attack_core.device import best_device
 from attack_core.gradient import Model, gradient_of, mean_logits
 from crossband.methods import METHODS, Job
 from crossband.reproduction import audio_paper, publish

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from attack_core.fast import best_device
+from attack_core.device import best_device
 from benchmarks import transfer
 from crossband.media import AUDIO
 from crossband.methods import METHODS

@@ -11,7 +11,7 @@ import torch
 import torchattack
 
 from attack_core.ascent import Step
-from attack_core.fast import best_device
+from attack_core.device import best_device
 from benchmarks import transfer
 from crossband.media import IMAGE
 from crossband.methods import METHODS, Job

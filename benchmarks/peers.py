@@ -19,7 +19,7 @@ from art.attacks.evasion import MomentumIterativeMethod
 from art.estimators.classification import PyTorchClassifier
 from torch import nn
 
-from attack_core.fast import best_device
+from attack_core.device import best_device
 from benchmarks.measure import CLIPS, IMAGES, header, row, seconds
 from crossband.media import AUDIO, IMAGE, Kind, Sample
 from crossband.models import MODELS, checkpoint, hub

@@ -10,8 +10,7 @@ from typing import Any
 
 import torch
 
-from attack_core.fast import best_device
-from attack_core.gradient import rows_per_pass
+from attack_core.device import best_device, rows_per_pass
 from crossband.errors import InputError
 from crossband.media import AUDIO, IMAGE, Kind
 from crossband.methods import METHODS, Method, Recipe

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 
 import torch
 from torch import Tensor
 
+from attack_core.device import feature_bytes, send
 from attack_core.gradient import Gradient, differentiate, per_row
 from attack_core.problem import Problem
 from meta_core.blocks import Tapped
 from meta_core.wavelets import low_part
-
-FEATURE_BYTES = {"cpu": 400e6, "mps": 800e6, "cuda": 2400e6}
 
 
 def mixing_draws(uniform: Tensor, blocks: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -35,7 +35,7 @@ class Mixer:
         clean: Tensor,
         split: bool = True,
         strength: float = 1.0,
-        budget: float = FEATURE_BYTES["cpu"],
+        budget: float = math.inf,
     ) -> None:
         self.model, self.examples, self.strength = model, len(clean), strength
         self._parts = [low := low_part(clean), clean - low] if split else [clean]
@@ -52,16 +52,17 @@ class Mixer:
             pairs = zip(at_hand, self._parts, strict=True)
             at_hand = [kept | self.model.features(part, missing) for kept, part in pairs]
 
+        shares = send(self.strength * torch.stack(weights[: len(at_hand)]), z.device)
+
         def mix(index: int, features: Tensor) -> Tensor:
-            here = block == index
-            if not here.any():
+            if not len(rows := (block == index).nonzero()[:, 0]):
                 return features
-            examples = (first_row + torch.arange(len(z))) % self.examples
-            mixed = features
-            for weight, clean in zip(weights, at_hand, strict=False):
-                share = per_row(self.strength * weight * here, features).to(features)
-                mixed = mixed + share * (clean[index][examples] - features)
-            return mixed
+            rows = send(rows, z.device)
+            examples, own = (first_row + rows) % self.examples, shares[:, rows].to(features)
+            kept = features.new_ones(len(z)).index_copy(0, rows, 1 - own.sum(dim=0))
+            parts = zip(own, at_hand, strict=True)
+            clean = sum(per_row(share, features) * part[index][examples] for share, part in parts)
+            return (per_row(kept, features) * features).index_add_(0, rows, torch.as_tensor(clean))
 
         return self.model(z, mix)
 
@@ -71,7 +72,7 @@ def mixed_gradient(
 ) -> Gradient:
     """AFM: the gradient of the models' mean logits, with a fresh mix for every row and model."""
     clean = problem.ball.centre
-    budget = FEATURE_BYTES[clean.device.type] / len(models)
+    budget = feature_bytes(clean.device) / len(models)
     mixers = [Mixer(model, clean, split, strength, budget) for model in models]
 
     def gradient(z: Tensor) -> Tensor:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from attack_core.device import send
 from attack_core.estimates import NEIGHBOURS
 from attack_core.gradient import Gradient, mean_over, through
 from attack_core.problem import Problem
@@ -56,7 +58,9 @@ def diverse_inputs(problem: Problem, gradient: Gradient) -> Gradient:
 
 def translation_smoothed(g: Tensor) -> Tensor:
     """TI (Dong et al. 2019): g under a 7×7 Gaussian, the normal density on [−3, 3]."""
-    taps = torch.softmax(-(torch.linspace(-3, 3, 7).to(g) ** 2) / 2, dim=0)
+    taps = torch.softmax(
+        -(torch.linspace(-3, 3, 7, dtype=g.dtype, device=g.device) ** 2) / 2, dim=0
+    )
     kernel = torch.outer(taps, taps).expand(g.shape[1], 1, 7, 7)
     return F.conv2d(g, kernel, padding=3, groups=g.shape[1])
 
@@ -71,21 +75,22 @@ def admix(
     """
     draws = problem.noise.choices(len(z), ADMIXED)
     picks = torch.stack([a[(d * len(a)).long()] for a, d in zip(allowed, draws, strict=True)])
-    return mean_over(gradient, [z + 0.2 * pool[column] for column in picks.T])
+    return mean_over(gradient, (z + 0.2 * pool[column] for column in send(picks, z.device).T))
 
 
-def dct_matrix(size: int) -> Tensor:
+@cache
+def dct_matrix(size: int, device: torch.device | None = None) -> Tensor:
     """The orthonormal DCT-II. Its transpose is its inverse."""
     n = torch.arange(size, dtype=torch.float64)
-    return F.normalize(torch.cos(math.pi * n[:, None] * (n + 0.5) / size)).float()
+    return F.normalize(torch.cos(math.pi * n[:, None] * (n + 0.5) / size)).float().to(device)
 
 
 def spectrum_simulation(problem: Problem, z: Tensor, gradient: Gradient) -> Tensor:
     """S²I (Long et al. 2022): the mean of 20 of G(IDCT(DCT(z + N(0, ε²)) ⊙ U(0.5, 1.5)))."""
-    rows, columns = (dct_matrix(size).to(z) for size in z.shape[2:])
+    rows, columns = (dct_matrix(size, z.device).to(z) for size in z.shape[2:])
 
     def simulated() -> Tensor:
         spectrum = rows @ (z + problem.ball.epsilon * problem.noise.normal(z)) @ columns.T
         return rows.T @ (spectrum * (1 + problem.noise.uniform(z) / 2)) @ columns
 
-    return mean_over(gradient, [simulated() for _ in range(NEIGHBOURS)])
+    return mean_over(gradient, (simulated() for _ in range(NEIGHBOURS)))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from attack_core.device import send
 from attack_core.gradient import per_row
 from attack_core.noise import Noise
 from meta_core.wavelets import low_part
@@ -16,7 +17,7 @@ _KNOTS = 5
 
 def warped(noise: Noise, images: Tensor) -> Tensor:
     """Zoomed, turned, shifted, bent on a coarse mesh, and made brighter or darker."""
-    draws = 2 * noise.choices(len(images), 5 + 2 * _KNOTS**2).to(images.device) - 1
+    draws = 2 * send(noise.choices(len(images), 5 + 2 * _KNOTS**2), images.device) - 1
     zoom, turn, across, down, gain = draws[:, :5].T
     cos, sin = ((ZOOM * zoom).exp() * f(TURN * turn) for f in (torch.cos, torch.sin))
     affine = torch.stack([cos, -sin, SHIFT * across, sin, cos, SHIFT * down], dim=1).view(-1, 2, 3)
@@ -32,4 +33,4 @@ def sometimes_low(noise: Noise, images: Tensor) -> Tensor:
     low = noise.choices(len(images), 1)[:, 0] < 0.5
     if not low.any():
         return images
-    return torch.where(per_row(low.to(images.device), images), low_part(images), images)
+    return torch.where(per_row(send(low, images.device), images), low_part(images), images)

@@ -17,7 +17,11 @@ COFFEE = ASSETS / "examples" / "images" / "coffee.jpg"
 
 
 def problem(x, labels, epsilon=0.1, bounds=(0.0, 1.0), seed=0, targeted=False):
-    return Problem(Ball(x, epsilon, bounds), Goal(torch.tensor(labels), targeted), Noise(x, seed))
+    return Problem(
+        Ball(x, epsilon, bounds),
+        Goal(torch.tensor(labels, device=x.device), targeted),
+        Noise(x, seed),
+    )
 
 
 def seeded(seed, build):

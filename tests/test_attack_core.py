@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from attack_core import gradient as gradient_module
+from attack_core import device
 from attack_core.ascent import Momentum, ascend, random_signs
 from attack_core.ball import Ball
 from attack_core.gradient import gradient_of, normalise, with_gaussian_noise
@@ -69,7 +69,7 @@ def test_an_ensemble_gradient_matches_finite_differences():
 def test_copies_of_a_batch_keep_their_labels_across_passes(monkeypatch):
     x, model = rand(2, 3, 9, 9), image_net()
     expected = gradient_of(problem(x, [1, 3]), [model])(x)
-    monkeypatch.setitem(gradient_module._VALUES_PER_PASS, "cpu", 3 * x[0].numel())
+    monkeypatch.setitem(device._VALUES_PER_PASS, "cpu", 3 * x[0].numel())
     actual = gradient_of(problem(x, [1, 3]), [model])(torch.cat([x] * 4))
     assert_close(actual, torch.cat([expected] * 4))
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 
-from attack_core import gradient as gradient_module
+from attack_core import device
 from attack_core.ascent import ascend
 from attack_core.gradient import gradient_of
 from crossband.models.hub import Preprocess
@@ -67,7 +67,7 @@ def test_the_mixed_gradient_matches_finite_differences(monkeypatch):
     tapped, z = Tapped(image_net(), x), rand(4, 3, 10, 10, seed=2)
     draws, goal = problem(x, [0, 3]).noise.choices(4, 3), problem(z, [0, 3, 0, 3]).goal
     slopes = finite_difference(lambda u: goal.loss(Mixer(tapped, x)(u, draws)), z, direction, 0.05)
-    monkeypatch.setitem(gradient_module._VALUES_PER_PASS, "cpu", 3 * x[0].numel())
+    monkeypatch.setitem(device._VALUES_PER_PASS, "cpu", 3 * x[0].numel())
     actual = (mixed_gradient(problem(x, [0, 3]), [tapped])(z) * direction).sum((1, 2, 3))
     assert_close(actual, slopes, rtol=0.02, atol=2e-5)
 

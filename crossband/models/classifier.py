@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from aie_core.layers import Domain
-from attack_core.fast import Bfloat16, freeze, full_float32, has_fast_bfloat16
-from attack_core.gradient import passes_gradient, rows_per_pass
+from attack_core.device import full_float32, has_fast_bfloat16, rows_per_pass
+from attack_core.fast import Bfloat16, freeze
+from attack_core.gradient import passes_gradient
 from crossband import interrupts
 from crossband.defences import Guard
 from crossband.errors import InputError, is_out_of_memory

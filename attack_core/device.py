@@ -1,0 +1,56 @@
+"""What the hardware at hand can do, and how much of it an attack may take."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# Input values per pass. On a CPU, more than four 299×299 images cost memory and gain no speed.
+_VALUES_PER_PASS = {"cpu": 1_100_000, "mps": 2_700_000, "cuda": 35_000_000}
+_CUDA_BYTES_PER_VALUE = 1500  # three Inceptions' activations, with room to spare
+_FEATURE_BYTES_PER_VALUE = 360
+
+
+def best_device() -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware computes in bfloat16. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def full_float32() -> AbstractContextManager[Any]:
+    """Keeps cuDNN from rounding float32 convolutions to TF32, which it does by default."""
+    if not torch.cuda.is_available():
+        return nullcontext()
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+
+
+def _values_per_pass(device: torch.device) -> int:
+    most = _VALUES_PER_PASS[device.type]
+    if device.type != "cuda":
+        return most
+    return min(most, torch.cuda.get_device_properties(device).total_memory // _CUDA_BYTES_PER_VALUE)
+
+
+def rows_per_pass(device: torch.device, values: int) -> int:
+    """How many examples of `values` numbers each go through a model at once."""
+    return max(1, _values_per_pass(device) // values)
+
+
+def feature_bytes(device: torch.device) -> int:
+    """The memory for the clean features that an attack keeps: 400 MB on a CPU."""
+    return _FEATURE_BYTES_PER_VALUE * _values_per_pass(device)
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """From the host to `device`, without waiting for the work that a GPU has queued."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
