@@ -70,9 +70,10 @@ def differentiate(
     examples: Tensor | None = None,
 ) -> Tensor:
     """G(z), in passes that fit the device. `logits_of` gets each pass and its rows of `z`."""
+    batch, size = len(problem.ball.centre), rows_per_pass(z.device, z[0].numel())
     if examples is None:
-        examples = torch.arange(len(z), device=z.device) % len(problem.ball.centre)
-    size = rows_per_pass(z.device, z[0].numel())
+        examples = torch.arange(len(z), device=z.device) % batch
+    size = size // batch * batch or size  # kernels are built for each new size of pass
     gradients = []
     for start in range(0, len(z), size):
         rows = slice(start, start + size)

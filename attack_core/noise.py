@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -23,11 +24,20 @@ class Noise:
     """
 
     def __init__(self, examples: Tensor, seed: int) -> None:
-        seeds = [_seed(example, seed) for example in examples]
-        self._device = examples.device
-        self._signals = [torch.Generator(self._device).manual_seed(s) for s in seeds]
+        self._examples, self._seed = examples, seed
+
+    @cached_property
+    def _seeds(self) -> list[int]:
+        return [_seed(example, self._seed) for example in self._examples.cpu()]
+
+    @cached_property
+    def _signals(self) -> list[torch.Generator]:
+        return [torch.Generator(self._examples.device).manual_seed(s) for s in self._seeds]
+
+    @cached_property
+    def _choices(self) -> list[torch.Generator]:
         # Choices steer Python code, so they are drawn on the host, where reading them is free.
-        self._choices = [torch.Generator().manual_seed(s + 1) for s in seeds]
+        return [torch.Generator().manual_seed(s + 1) for s in self._seeds]
 
     @staticmethod
     def _draw(

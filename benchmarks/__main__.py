@@ -15,7 +15,18 @@ import torch
 
 from attack_core.device import best_device, has_fast_bfloat16
 
-PARTS = ("peers", "waits", "load", "audits", "audio", "images", "aie_readings", "stems")
+PARTS = (
+    "peers",
+    "parity",
+    "sooner",
+    "waits",
+    "load",
+    "audits",
+    "audio",
+    "images",
+    "aie_readings",
+    "stems",
+)
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
@@ -27,8 +38,9 @@ parser.add_argument("--surrogate", default="inception_v3", help="for the image s
 arguments = parser.parse_args()
 
 device = best_device()
+name = torch.cuda.get_device_name(device) if device.type == "cuda" else device
 precision = "bfloat16" if has_fast_bfloat16(device) else "float32"
-print(f"{device}, {torch.get_num_threads()} threads, {precision}, torch {torch.__version__}")
+print(f"{name}, {torch.get_num_threads()} threads, {precision}, torch {torch.__version__}")
 for part in arguments.parts or PARTS:
     module = import_module(f"benchmarks.{part}")
     print(f"\n## {part}\n\n{module.__doc__}\n", flush=True)

@@ -1,4 +1,4 @@
-"""Crossband's own attack against the others. Tables: ours, methods, strongest, ablation."""
+"""Crossband's own attack against the others. Tables: methods, strongest, ablation."""
 
 from __future__ import annotations
 
@@ -19,18 +19,22 @@ from crossband.models import MODELS
 from crossband.reproduction.exhibit import Claim, gain
 from crossband.reproduction.image_paper import Block, admix_pool, open_study
 from crossband.reproduction.study import Trial
+from crossband.settings import batch_size
 
-VICTIMS = ("inception_v4", "inception_resnet_v2", "resnet50", "vit_b16")
+VICTIMS = ("inception_v3", "inception_v4", "inception_resnet_v2", "resnet50", "vit_b16")
 
 
-def _peer(build: Any, surrogate: str, gradients: int) -> Trial:
+def _peer(build: Any, surrogate: str, gradients: int, copies: int) -> Trial:
+    """`copies` of each image go through the model at once."""
+
     def recipe(job: Job) -> Iterator[Step]:
         ball, each = job.problem.ball, []
         attack = build(job.models()[0].model, device=ball.centre.device, eps=ball.epsilon)
         torch.manual_seed(0)
-        for x, y in zip(ball.centre.split(1), job.problem.goal.labels.split(1), strict=True):
+        size = max(1, batch_size(IMAGE, ball.centre.device) // copies)
+        for x, y in zip(ball.centre.split(size), job.problem.goal.labels.split(size), strict=True):
             each.append(attack(x, y).detach())
-            job.problem.meter.spend(gradients)
+            job.problem.meter.spend(gradients * len(x))
         yield Step(z := torch.cat(each), z, {})
 
     return Trial("mi", (surrogate,), (), build.__name__, replace(METHODS["mi"], recipe=recipe))
@@ -44,6 +48,7 @@ def main(arguments: Namespace) -> None:
     victims = [name for name in VICTIMS if name != source]
     columns = {"Victims": victims, **{MODELS[name].title: [name] for name in victims}}
     columns["JPEG + Inception-v4"] = ["jpeg+inception_v4"]
+    columns["Victims and JPEG"] = [*victims, "jpeg+inception_v4"]
     trial = Block((source,), admix_pool(data)).trial
     own, metassa = trial("crossband"), trial("metassa")
 
@@ -51,16 +56,15 @@ def main(arguments: Namespace) -> None:
         return [Claim(text, [gain(f"ours − {n}", better, t, victims) for n, t in rivals.items()])]
 
     others = ("mi", "di", "sini", "vmi", "admix", "gra", "s2i", "metassa")
-    series = {"Crossband": [own.at(gradients=budget) for budget in (10, 20, 40)]}
+    series = {"Crossband": [own.at(gradients=budget) for budget in (5, 10, 20, 40, 200)]}
     series |= {METHODS[name].title: [trial(name)] for name in others}
     rivals = {
         "MetaSSA": metassa,
-        "BSR": _peer(torchattack.BSR, source, 200),
-        "DeCoWA": _peer(torchattack.DeCoWA, source, 400),
+        "BSR": _peer(torchattack.BSR, source, 200, 20),
+        "DeCoWA": _peer(torchattack.DeCoWA, source, 400, 2),
     }
     strongest = {"Crossband": own.at(gradients=200), **rivals}
     tables = [
-        transfer.against_cost("ours", {"Crossband": [own]}, columns, []),
         transfer.against_cost(
             "methods",
             series,
@@ -76,4 +80,5 @@ def main(arguments: Namespace) -> None:
         transfer.ablation(IMAGE, own, columns),
     ]
     tables = [replace(table, name=f"{table.name}-{source}") for table in tables]
+    study.warm_up(own.at(gradients=4))
     transfer.run(study, about, tables, arguments)

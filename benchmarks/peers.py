@@ -1,6 +1,6 @@
 """The same attack by Crossband and by its peers, each at its best batch size.
 
-An attack's steps all cost the same, so those with many gradients per step run one step.
+An attack's steps all cost the same, so those with many gradients per step run fewer steps.
 """
 
 from __future__ import annotations
@@ -27,25 +27,29 @@ from crossband.panel import Panel
 from crossband.run import Run, stack
 from crossband.settings import Settings
 
-EPSILON = 16 / 255
-# For each method: its steps here, the batch sizes tried, and the peers' classes.
-_METHODS: dict[str, tuple[int, tuple[int, ...], dict[str, Any]]] = {
-    "mi": (3, (1, 4, 4), {"torchattack": torchattack.MIFGSM, "torchattacks": torchattacks.MIFGSM}),
-    "sini": (
-        1,
-        (1, 4),
-        {"torchattack": torchattack.SINIFGSM, "torchattacks": torchattacks.SINIFGSM},
-    ),
-    "vmi": (1, (1, 4), {"torchattack": torchattack.VMIFGSM, "torchattacks": torchattacks.VMIFGSM}),
-    "admix": (1, (1, 4), {"torchattack": torchattack.Admix}),
-    "gra": (1, (1, 4), {"torchattack": torchattack.GRA}),
-    "s2i": (1, (1, 4), {"torchattack": torchattack.SSA}),
+EPSILON, GPU = 16 / 255, best_device().type == "cuda"
+SMALL = replace(IMAGE, shape=(3, 224, 224))  # torchattack's S²I takes no other size
+PEERS: dict[str, dict[str, Callable[..., Any]]] = {
+    "mi": {"torchattack": torchattack.MIFGSM, "torchattacks": torchattacks.MIFGSM},
+    "sini": {"torchattack": torchattack.SINIFGSM, "torchattacks": torchattacks.SINIFGSM},
+    "vmi": {
+        "torchattack": partial(torchattack.VMIFGSM, n=20),
+        "torchattacks": partial(torchattacks.VMIFGSM, N=20),
+    },
+    "admix": {"torchattack": torchattack.Admix},
+    "gra": {"torchattack": torchattack.GRA},
+    "s2i": {"torchattack": torchattack.SSA},
 }
-_TWENTY_NEIGHBOURS = {torchattacks.VMIFGSM: {"N": 20}, torchattack.VMIFGSM: {"n": 20}}
+
+
+def batch_sizes(method: str) -> tuple[int, ...]:
+    if not GPU:
+        return (1, 4, 4) if method == "mi" else (1, 4)
+    return (8, 16) if method == "admix" else (64, 128)  # the peer's Admix takes 15 copies at once
 
 
 def _samples(kind: Kind, count: int) -> list[Sample]:
-    return [kind.read(p) for p in islice(cycle(CLIPS if kind == AUDIO else IMAGES), count)]
+    return list(islice(cycle(map(kind.read, CLIPS if kind == AUDIO else IMAGES)), count))
 
 
 def _best(attack: Callable[[list[Sample]], object], kind: Kind, sizes: tuple[int, ...]) -> float:
@@ -58,27 +62,27 @@ def _ours(settings: Settings, panel: Panel, samples: list[Sample]) -> object:
 
 
 def images(name: str, methods: list[str]) -> None:
-    kind, device = replace(IMAGE, shape=(3, 224, 224)), best_device()
+    device = best_device()
     model = hub.load(str(MODELS[name].weights)).to(device).eval()
-    panel = Panel.load(Settings.of(kind), model, [])  # as a user's own module
+    panel = Panel.load(Settings.of(SMALL), model, [])  # as a user's own module
 
     def theirs(attack: Any, samples: list[Sample]) -> object:
-        x = stack(kind, samples).to(device)
+        x = stack(SMALL, samples).to(device)
         return attack(x, torch.zeros(len(x), dtype=torch.long, device=device)).cpu()
 
-    for size in (1, 2, 4):  # the first pass at a size builds its kernels
-        theirs(torchattacks.FGSM(model), _samples(kind, size))
-        _ours(Settings.of(kind, "fgsm"), panel, _samples(kind, size))
+    for size in (64, 120, 128, 240) if GPU else (1, 2, 4):  # the first pass builds the kernels
+        theirs(torchattacks.FGSM(model), _samples(SMALL, size))
+        _ours(Settings.of(SMALL, "fgsm"), panel, _samples(SMALL, size))
     for method in methods:
-        steps, sizes, peers = _METHODS[method]
-        ours = _best(partial(_ours, Settings.of(kind, method, steps=steps), panel), kind, sizes)
+        steps, sizes = (3 if method == "mi" else 1) * (3 if GPU else 1), batch_sizes(method)
+        settings = Settings.of(SMALL, method, steps=steps)
+        ours = _best(partial(_ours, settings, panel), SMALL, (64, 128) if GPU else sizes)
         times = {
-            peer: _best(partial(theirs, build(model, eps=EPSILON, steps=steps, **own)), kind, sizes)
-            for peer, build in peers.items()
-            for own in [_TWENTY_NEIGHBOURS.get(build, {})]
+            peer: _best(partial(theirs, build(model, eps=EPSILON, steps=steps)), SMALL, sizes)
+            for peer, build in PEERS[method].items()
         }
         fastest = min(times, key=times.__getitem__)
-        figures = (f"{1000 * t / steps:.0f}" for t in (ours, times[fastest]))
+        figures = (f"{1000 * t / steps:.4g}" for t in (ours, times[fastest]))
         row(MODELS[name].title, method, *figures, fastest, f"{times[fastest] / ours:.2f}×")
 
 
@@ -86,14 +90,15 @@ def audio() -> None:
     model, _ = checkpoint.load(MODELS["res18f"].weights)  # type: ignore[arg-type]
     wrapped = PyTorchClassifier(model, nn.CrossEntropyLoss(), AUDIO.shape, 10, clip_values=(-1, 1))
     art = MomentumIterativeMethod(wrapped, eps=0.01, eps_step=0.002, max_iter=10, verbose=False)
-    settings, sizes = Settings.of(AUDIO, "mi"), (1, 1, 32, 32)
+    art.set_params(batch_size=512)
+    settings, sizes = Settings.of(AUDIO, "mi"), (1, 1, 32, 32, *(512, 512) * GPU)
 
     def theirs(samples: list[Sample]) -> object:
         return art.generate(stack(AUDIO, samples).numpy(), torch.zeros(len(samples)).long().numpy())
 
     ours = _best(partial(_ours, settings, Panel.load(settings, model, [])), AUDIO, sizes)
     peer = _best(theirs, AUDIO, sizes)
-    row("Res18F", "mi", f"{100 * ours:.1f}", f"{100 * peer:.1f}", "ART", f"{peer / ours:.2f}×")
+    row("Res18F", "mi", f"{100 * ours:.3g}", f"{100 * peer:.3g}", "ART", f"{peer / ours:.2f}×")
 
     header("Clips at once", "IE (ms per clip)", "AIE (ms per clip)", "AIE over IE")
     panel = Panel.load(settings, None, [])
@@ -107,6 +112,6 @@ def audio() -> None:
 
 def main(_: Namespace) -> None:
     header("Model", "Method", "Ours (ms per step)", "Fastest peer (ms)", "Peer", "Ratio")
-    images("resnet18", list(_METHODS))
-    images("resnet50", ["mi"])
+    images("resnet18", ["mi"] if GPU else list(PEERS))
+    images("resnet50", list(PEERS) if GPU else ["mi"])
     audio()

@@ -64,11 +64,9 @@ def images(tmp_path, monkeypatch):
 
 
 def test_metassas_tables_stand_beside_the_papers_and_replace_no_model(images, tmp_path):
-    tables, out = "table1,table3,table4,table6,table7,fig1,fig3,fig5,fig6", tmp_path / "out"
+    out = tmp_path / "out"
     options = {"limit": 1, "progress": False, "surrogates": "inception_v3,resnet101"}
-    report = crossband.reproduce("metassa", images, out, tables=tables, **options).read_text(
-        "utf-8"
-    )
+    report = crossband.reproduce("metassa", images, out, **options).read_text("utf-8")
     rates = table(out / "table1-inception_v3.csv")
     cell = rates["MetaSSA", "Inception-v4", "misclassified"]
     assert (cell["paper"], cell["gradients"], cell["n"]) == ("0.923", "200", "1")
@@ -76,9 +74,12 @@ def test_metassas_tables_stand_beside_the_papers_and_replace_no_model(images, tm
     assert rates["Noise", "Inception-v4", "misclassified"]["gradients"] == "0"
     assert not any("ens" in column for _, column, _ in rates)
     assert "Unavailable, and left out of every mean: LeViT-256, ConViT-B" in report
-    assert report.count("Not run. Unavailable: resnet101.") == 9
+    assert report.count("Not run. Unavailable: resnet101.") == 12
     assert table(out / "table6-inception_v3.csv")["VMI", "L∞", "mean"]["value"] == "0.0627"
-    assert len(list(out.glob("*.png"))) == 6
+    combined = table(out / "table2-inception_v3.csv")["MetaSSA + CT", "Mean", "misclassified"]
+    assert combined["gradients"] == "1000"
+    assert len({row for row, _, _ in table(out / "table5-inception_v3.csv")}) > 5
+    assert (out / "fig4-inception_v3.png").exists()
 
 
 def test_an_interrupted_run_reports_what_it_has_and_resumes(images, tmp_path, attacks, monkeypatch):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import torch
+
 from attack_core.ascent import Momentum, Step, ascend
 from attack_core.gradient import Gradient, gradient_of
 from crossband.media import IMAGE
@@ -22,7 +24,10 @@ def _meta(
             if not ct:
                 return gradient
             inner = transforms.scale_invariant(transforms.diverse_inputs(job.problem, gradient))
-            return lambda z: transforms.translation_smoothed(inner(z))
+            batch = len(job.labels)  # all of meta-test's points, five times over, would fill a GPU
+            return lambda z: transforms.translation_smoothed(
+                torch.cat([inner(point) for point in z.split(batch)])
+            )
 
         models = job.models()
         return metassa(job.problem, models, job.alpha, job.steps, job.inner_steps, pairings, wrap)

@@ -148,6 +148,10 @@ class Study:
             for levels, example, trace in zip(made, batch, run.traces(), strict=True)
         ]
 
+    def warm_up(self, trial: Trial) -> None:
+        """Run `trial` on one batch and record nothing, so that set-up is in no attack's time."""
+        self._attack(trial, self.examples[: self._size])
+
     def _finish(self, trial: Trial, scorers: Sequence[str], batch: Sequence[Example]) -> None:
         known = self._records[self._key(trial)]
         batch = [e for e in batch if not self._scored(known.get(e.name), scorers)]

@@ -1,0 +1,58 @@
+"""Success on three victims, from ResNet-18: our baselines against torchattack's, ten steps each."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from attack_core.device import best_device
+from benchmarks.measure import header, row
+from benchmarks.peers import EPSILON, PEERS, SMALL, batch_sizes
+from crossband import datasets, models, stats
+from crossband.methods.baselines import BASELINES, admix_rule
+from crossband.models import MODELS, hub
+from crossband.panel import Panel
+from crossband.reproduction.image_paper import POOL, TUNING_IMAGES
+from crossband.run import Run, stack
+from crossband.settings import Settings
+
+VICTIMS = ("resnet50", "inception_v3", "vit_b16")
+
+
+def main(arguments: Namespace) -> None:
+    rows = list(datasets.imagenet_compatible(arguments.data / "imagenet-compatible").items())
+    paths, labels = zip(*rows[TUNING_IMAGES:][: arguments.limit], strict=True)
+    samples, device = [SMALL.read(path) for path in paths], best_device()
+    x, y = stack(SMALL, samples).to(device), torch.tensor(labels, device=device)
+    model = hub.load(str(MODELS["resnet18"].weights)).to(device).eval()
+    panel = Panel.load(Settings.of(SMALL), model, [])
+    victims = [models.load(name, SMALL, device) for name in VICTIMS]
+    pool = stack(SMALL, [SMALL.read(path) for path, _ in rows[:POOL]])
+    admix = replace(BASELINES["admix"], rule=partial(admix_rule, pool=pool)).method()
+
+    def wrong(z: Tensor, part: slice) -> list[float]:
+        saved = SMALL.to_tensor(SMALL.to_levels(z))
+        each = [victim.logits(saved).argmax(1) != y[part].cpu() for victim in victims]
+        return torch.stack(each).float().mean(dim=0).tolist()
+
+    header("Method", "Ours (%)", "torchattack (%)", f"Paired difference, n = {len(x)}")
+    torch.manual_seed(0)
+    for method, peers in PEERS.items():
+        settings, size = Settings.of(SMALL, method), max(batch_sizes(method))
+        settings = replace(settings, entry=admix) if method == "admix" else settings
+        attack = peers["torchattack"](model, eps=EPSILON, steps=10)
+        ours, theirs = [], []
+        for part in (slice(first, first + size) for first in range(0, len(x), size)):
+            ours += wrong(Run(settings, panel, samples[part], labels[part]).complete(), part)
+            theirs += wrong(attack(x[part], y[part]), part)
+        gap = stats.difference(ours, theirs)
+        rates = (f"{100 * stats.mean(each).value:.1f}" for each in (ours, theirs))
+        row(
+            method,
+            *rates,
+            f"{100 * gap.value:+.1f} ({100 * gap.low:+.1f} to {100 * gap.high:+.1f})",
+        )
