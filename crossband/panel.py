@@ -12,6 +12,7 @@ from torch import Tensor
 from crossband import models
 from crossband.classes import class_index
 from crossband.errors import InputError
+from crossband.media import Kind
 from crossband.models import Classifier, ModelSpec
 from crossband.numbers import listed
 from crossband.settings import DEFAULTS, Settings
@@ -34,6 +35,12 @@ def _named(chosen: Models) -> list[tuple[str | None, ModelSpec]]:
         chosen = [] if chosen == "none" else listed(chosen)
     specs = chosen if isinstance(chosen, Sequence) else [chosen]
     return [(None, spec) for spec in dict.fromkeys(specs)]
+
+
+def default_victims(kind: Kind, surrogates: Sequence[ModelSpec]) -> list[str]:
+    """From the surrogates' own set of models, and none of them."""
+    names = (models.set_prefix(surrogates) + name for name in DEFAULTS[kind].victims)
+    return [name for name in names if name not in surrogates]
 
 
 def same_classes(model: Classifier, other: Classifier) -> bool:
@@ -77,7 +84,7 @@ class Panel:
         attackers = _named(surrogates)
         attacking = [spec for _, spec in attackers]
         if victims is None:
-            victims = [prefix + n for n in defaults.victims if prefix + n not in attacking]
+            victims = default_victims(kind, attacking)
         targets = _named(victims)
         if not attackers:
             raise InputError("choose at least one surrogate")

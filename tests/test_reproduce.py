@@ -55,9 +55,9 @@ def images(tmp_path, monkeypatch):
     def load(name, kind, device):
         if name not in (names := ["inception_v3", "inception_v4", "vit_b16"]):
             raise ModelUnavailableError(name)
-        net = torch.nn.Sequential(torch.nn.AvgPool2d(23), *image_net(names.index(name)))
-        return Classifier(name, net, IMAGE, device)
+        return Classifier(name, image_net(names.index(name)), IMAGE, device)
 
+    monkeypatch.setitem(vars(IMAGE), "shape", (3, 25, 25))  # the tables take 7,000 gradients
     monkeypatch.setattr(models, "load", load)
     monkeypatch.setattr("crossband.reproduction.image_paper.POOL", 3)
     return tmp_path / "data"

@@ -12,8 +12,8 @@ import gradio as gr
 
 from crossband import files
 from crossband.media import Kind
-from crossband.models import set_prefix
 from crossband.numbers import listed
+from crossband.panel import default_victims
 from crossband.settings import DEFAULTS, INNER_STEPS, STEPS, K, Settings
 from crossband.ui import lanes, zero_gpu
 from crossband.ui.lanes import Ticket
@@ -51,10 +51,8 @@ def add(kind: Kind) -> None:
             settings = Settings.of(
                 kind, str(method), epsilon, steps, k, inner_steps, seed, start, device, gradients
             )
-            others = [n for name in defaults.victims if (n := set_prefix(seen) + name) not in seen]
-            unseen = (
-                others if victims is None else [] if victims == "none" else listed(str(victims))
-            )
+            named = default_victims(kind, seen) if victims is None else listed(str(victims))
+            unseen = [] if victims == "none" else named
             paths = [Path(file)] if file else []
             asked = Request(paths, settings, seen, unseen, defence and str(defence), label, target)
             events = stream(lanes.ATTACKS[kind], work, request.session_hash, work)
