@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from aie_core.mel import WINDOW
-from aie_core.views import equaliser_bands
+from aie_core.mel import SAMPLE_RATE, WINDOW
 
 MAX_SEMITONES = 3.0
 MAX_GAIN_DB = 10.0
@@ -21,6 +20,12 @@ _STRIDE = WINDOW // 20
 
 def _uniform(bound: float, *shape: int) -> Tensor:
     return torch.empty(shape).uniform_(-bound, bound)
+
+
+def _equaliser_bands(count: int, samples: int) -> Tensor:
+    """Rows that interpolate `count` gains, evenly spaced in pitch, over the bins of an FFT."""
+    pitch = torch.log1p(torch.fft.rfftfreq(samples, 1 / SAMPLE_RATE) / 150)
+    return (1 - ((count - 1) * pitch / pitch[-1] - torch.arange(count)[:, None]).abs()).clamp(min=0)
 
 
 class Windows:
@@ -37,7 +42,7 @@ class Windows:
         self.weights = (
             torch.bincount(labels)[labels].float().rsqrt()
         )  # rare classes come more often
-        self.knots = equaliser_bands(8, WINDOW)
+        self.knots = _equaliser_bands(8, WINDOW)
 
     def _spectrum(self, index: int) -> Tensor:
         """The spectrum of one window, played faster or slower by cutting or padding its bins."""

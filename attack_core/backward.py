@@ -22,18 +22,18 @@ def straight_through(value: Tensor, like: Tensor) -> Tensor:
 
 
 class _Relu(torch.autograd.Function):
-    """ReLU, with the derivative of SiLU at `sharpness` times the input."""
+    """ReLU, with the derivative of SiLU."""
 
     @staticmethod
-    def forward(context: Any, x: Tensor, sharpness: float, inplace: bool) -> Tensor:
-        context.save_for_backward(sharpness * x)
+    def forward(context: Any, x: Tensor, inplace: bool) -> Tensor:
+        context.save_for_backward(x.clone() if inplace else x)
         if inplace:
             context.mark_dirty(x)
         return F.relu(x, inplace)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return torch.ops.aten.silu_backward(gradient, *context.saved_tensors), None, None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return torch.ops.aten.silu_backward(gradient, *context.saved_tensors), None
 
 
 class Soft(TorchFunctionMode):
@@ -42,16 +42,16 @@ class Soft(TorchFunctionMode):
     Which units are on is peculiar to one network. What they respond to is shared with others.
     """
 
-    def __init__(self, sharpness: float, on: bool) -> None:
+    def __init__(self, on: bool) -> None:
         super().__init__()
-        self.sharpness, self.on = sharpness, on
+        self.on = on
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if not (self.on and func in (F.relu, torch.relu, Tensor.relu) and args[0].requires_grad):
             return func(*args, **(kwargs or {}))
-        return _Relu.apply(args[0], self.sharpness, (kwargs or {}).get("inplace", False))
+        return _Relu.apply(args[0], (kwargs or {}).get("inplace", False))
 
 
 class StraightThrough(TorchFunctionMode):

@@ -11,7 +11,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from attack_core.device import send
-from attack_core.gradient import Gradient, Model, differentiate, gradient_of, normalise, per_row
+from attack_core.gradient import (
+    Gradient,
+    Model,
+    differentiate,
+    gradient_of,
+    gradient_where,
+    normalise,
+    per_row,
+)
 from attack_core.problem import Problem
 
 
@@ -23,14 +31,13 @@ def variance_reduced(
     Each picks a model k for every example, and adds n(G_k(w) − G_k(z) + G_ens(z)) to h.
     """
     ensemble = gradient(z)
-    corrections = [ensemble - gradient_of(problem, [model])(z) for model in models]
+    corrections = torch.stack([ensemble - gradient_of(problem, [model])(z) for model in models])
     w, h = z, torch.zeros_like(z)
     for _ in range(4 * len(models)):
         picks = (problem.noise.choices(len(z), 1)[:, 0] * len(models)).long()
-        g = torch.empty_like(z)
-        for k in picks.unique().tolist():
-            rows = send((picks == k).nonzero()[:, 0], z.device)
-            g[rows] = gradient_of(problem, [models[k]], rows)(w[rows]) + corrections[k][rows]
+        g = corrections[send(picks, z.device), torch.arange(len(z), device=z.device)]
+        for k, model in enumerate(models):
+            g = g + gradient_where(problem, model, picks == k)(w)
         h = h + normalise(g)
         w = problem.ball.step(w, h, alpha)
     return h

@@ -8,7 +8,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from attack_core.device import rows_per_pass
+from attack_core.device import rows_per_pass, send
 from attack_core.problem import Problem
 
 Model = Callable[[Tensor], Tensor]
@@ -90,6 +90,16 @@ def gradient_of(
     return lambda z: differentiate(
         problem, lambda u, _: mean_logits(models, u), z, len(models), examples
     )
+
+
+def gradient_where(problem: Problem, model: Model, chosen: Tensor) -> Gradient:
+    """G(z) for the `chosen` examples of one batch. The others get zero, at no cost."""
+    rows = chosen.nonzero()[:, 0]
+    if not len(rows):
+        return torch.zeros_like
+    rows = send(rows, problem.ball.centre.device)
+    some = gradient_of(problem, [model], rows)
+    return lambda z: torch.zeros_like(z).index_copy_(0, rows, some(z[rows]))
 
 
 def mean_over(gradient: Gradient, points: Iterable[Tensor]) -> Tensor:

@@ -31,6 +31,10 @@ class Goal:
         entropy = softplus(self.margin(logits))
         return -entropy if self.targeted else entropy
 
+    def met(self, logits: Tensor) -> Tensor:
+        """Whether each row's class is one that the attack wants."""
+        return (logits.argmax(dim=1) == self.labels) == self.targeted
+
     def slope(self, margin: Tensor) -> Tensor:
         """d loss / d margin, kept from underflowing to zero on a confident model."""
         slope = margin.detach().sigmoid().clamp(min=1e-20)

@@ -65,7 +65,11 @@ def ablation(kind: Kind, whole: Trial, columns: Columns) -> Exhibit:
         for name in ours.INGREDIENTS[kind]
     ]
     victims = next(iter(columns.values()))
-    measures = [gain(f"whole − {row.title}", whole, row.trial, victims) for row in rows]
+    measures = [  # insistence is there for the surrogates' sake
+        gain(f"whole − {row.title}", whole, row.trial, whole.surrogates if own else victims)
+        for row in rows
+        for own in [row.title.endswith("insistence")]
+    ]
     claim = Claim("Each ingredient earns its place.", measures)
     return rate_table("table-ablation", "Ablation", [Row("whole", whole), *rows], columns, [claim])
 

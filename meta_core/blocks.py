@@ -79,16 +79,15 @@ class Tapped:
     def __init__(self, model: nn.Module, probe: Tensor) -> None:
         self.model, self._entry, self._id = model, nn.Identity(), uuid4()
         self.blocks = find_blocks(model, probe) or [self._entry]
-        self._softness: tuple[float, float] | None = None
+        self._hard_share: float | None = None
         for index, block in enumerate(self.blocks):
             block.register_forward_hook(partial(_call_tap, self._id, index))
         # The bytes of each block's output, for each value of the input.
         self.sizes = {i: f.nbytes / probe.numel() for i, f in self.features(probe).items()}
 
     def __call__(self, z: Tensor, tap: Tap | None = None) -> Tensor:
-        if self._softness and z.requires_grad:
-            share, sharpness = self._softness
-            with Soft(sharpness, on=not share) as mode:
+        if (share := self._hard_share) is not None and z.requires_grad:
+            with Soft(on=not share) as mode:
 
                 def switching(index: int, features: Tensor) -> Tensor:
                     mode.on |= index + 1 >= share * len(self.blocks)
@@ -104,10 +103,10 @@ class Tapped:
         finally:
             _tap.reset(token)
 
-    def softened(self, share: float, sharpness: float) -> Tapped:
+    def softened(self, share: float) -> Tapped:
         """The same outputs, with a `Soft` backward pass after the first `share` of the blocks."""
         other = copy.copy(self)
-        other._softness = share, sharpness
+        other._hard_share = share
         return other
 
     @torch.no_grad()

@@ -48,7 +48,7 @@ def test_a_method_gives_what_it_gives_on_the_cpu(method, kind, monkeypatch):
         assert (ours.gradients, abs(a).max()) == (theirs.gradients, abs(b).max())
 
 
-@each(CASES)
+@each([case for case in CASES if case != ("crossband", AUDIO)])  # that one reads its verdicts
 def test_no_step_waits_for_the_gpu(method, kind):
     run = start(method, kind, "cuda")
     steps = run.steps()

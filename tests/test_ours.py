@@ -4,6 +4,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
+from attack_core.gradient import gradient_of, normalise
 from crossband.media import AUDIO, IMAGE
 from crossband.methods import ours
 from meta_core.blocks import Tapped
@@ -17,9 +18,9 @@ def test_a_softened_relu_keeps_its_output_and_takes_silus_derivative(inplace):
     x = rand(2, 7) - 0.5
     model = Tapped(nn.Sequential(nn.Linear(7, 7), nn.ReLU(inplace), nn.Linear(7, 3)), x)
     first, _, last = model.model
-    soft = model.softened(0, 2)(x.requires_grad_())
+    soft = model.softened(0)(x.requires_grad_())
     assert torch.equal(soft, model(x))
-    expected = torch.autograd.grad(last(F.silu(2 * first(x)) / 2).sum(), x)
+    expected = torch.autograd.grad(last(F.silu(first(x))).sum(), x)
     assert_close(torch.autograd.grad(soft.sum(), x), expected)
 
 
@@ -49,3 +50,13 @@ def test_a_model_that_is_hooked_twice_is_mixed_once():
     x, z, draws, network = rand(1, 3, 16, 16), rand(1, 3, 16, 16, seed=1), rand(1, 3), image_net()
     once = Mixer(Tapped(network, x), x)(z, draws)
     assert torch.equal(Mixer(Tapped(network, x), x)(z, draws), once)
+
+
+def test_a_surrogate_that_holds_is_attacked_at_the_iterate_itself():
+    job = start("crossband", AUDIO, epsilon=0, gradients=2)._job  # with ε = 0, all of them hold
+    clean, model = job.problem.ball.centre, job.surrogates[1]
+    assert job.problem.goal.met(model.surrogate(clean)).tolist() == [False, False]
+    gradient = ours._audio_gradient(job, model, ours.INGREDIENTS[AUDIO])
+    exact = 4 * normalise(gradient_of(job.problem, [model.surrogate])(clean))
+    assert not torch.allclose(gradient(clean), exact)
+    assert_close(gradient(clean), exact)

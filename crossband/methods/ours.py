@@ -2,69 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
+from itertools import count
 
 import torch
 from torch import Tensor
 
-from aie_core import views as clips
+from aie_core.views import delayed
 from attack_core.ascent import Momentum, Step, ascend
-from attack_core.gradient import Gradient, gradient_of, normalise, through, with_gaussian_noise
-from attack_core.noise import Noise
+from attack_core.gradient import (
+    Gradient,
+    gradient_of,
+    gradient_where,
+    normalise,
+    through,
+    with_gaussian_noise,
+)
 from crossband.media import AUDIO, IMAGE
 from crossband.methods.method import Job, Method
-from meta_core import views as images
-from meta_core.blocks import Tapped
+from crossband.models import Classifier
+from meta_core import views
 from meta_core.mixing import mixed_gradient
 
-View = Callable[[Noise, Tensor], Tensor]
-_VIEWS: dict[str, dict[str, View]] = {
-    "image": {"warps": images.warped, "low band": images.sometimes_low},
-    "audio": {"delays": clips.delayed, "equaliser": clips.equalised},
-}
+_VIEWS = {"warps": views.warped, "low band": views.sometimes_low}
 INGREDIENTS = {
-    IMAGE: (*_VIEWS["image"], "noise", "soft backward pass", "feature mixing", "long steps"),
-    AUDIO: (*_VIEWS["audio"], "noise", "soft backward pass", "long steps"),
+    IMAGE: (*_VIEWS, "noise", "soft backward pass", "feature mixing", "long steps"),
+    AUDIO: ("delays", "soft backward pass", "waveform weight", "insistence", "long steps"),
 }
+_WAVEFORM_WEIGHT, _INSISTENCE = 2, 4
 
 
 def _steps(job: Job) -> int:
     return max(1, job.gradients // len(job.surrogates))
 
 
-def _gradient(job: Job, model: Tapped, without: Collection[str]) -> Gradient:
-    problem, kind = job.problem, job.surrogates[0].kind
-    if "soft backward pass" not in without:
-        model = model.softened(*((0.5, 1.0) if kind == IMAGE else (0.0, 2.0)))
-    if kind == IMAGE and "feature mixing" not in without:
+def _image_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> Gradient:
+    problem, model = job.problem, surrogate.surrogate
+    if "soft backward pass" in used:
+        model = model.softened(0.5)
+    if "feature mixing" in used:
         gradient = mixed_gradient(problem, [model], strength=0.6)
     else:
         gradient = gradient_of(problem, [model])
-    for name, view in _VIEWS[kind.name].items():
-        if name not in without:
+    for name, view in _VIEWS.items():
+        if name in used:
             gradient = through(partial(view, problem.noise), gradient)
-    sigma = problem.ball.epsilon * (1 if kind == IMAGE else 0.5)
-    return gradient if "noise" in without else with_gaussian_noise(problem, gradient, sigma)
+    if "noise" in used:
+        gradient = with_gaussian_noise(problem, gradient, problem.ball.epsilon)
+    return lambda z: normalise(gradient(z))
+
+
+def _audio_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> Gradient:
+    """A loud clip takes all of ε to fool even a surrogate. So after a third of the steps, one that
+    is not fooled gives its exact gradient at the iterate itself, and that counts for more."""
+    problem, exact, step = job.problem, surrogate.surrogate, count()
+    soft = exact.softened(0) if "soft backward pass" in used else exact
+    weight = _WAVEFORM_WEIGHT if surrogate.domain == "time" and "waveform weight" in used else 1
+
+    def gradient(z: Tensor) -> Tensor:
+        holds = torch.zeros(len(z), dtype=torch.bool)
+        if "insistence" in used and next(step) >= _steps(job) / 3:
+            with torch.no_grad():
+                holds = ~problem.goal.met(exact(z)).cpu()
+        varied = gradient_where(problem, soft, ~holds)
+        if "delays" in used:
+            varied = through(partial(delayed, problem.noise), varied)
+        plain = gradient_where(problem, exact, holds)
+        return weight * (normalise(varied(z)) + _INSISTENCE * normalise(plain(z)))
+
+    return gradient
+
+
+# For each kind: a surrogate's gradient, the momentum's decay, and the first and last α / ε.
+_PLANS = {IMAGE: (_image_gradient, 1.0, 0.25, 0.25), AUDIO: (_audio_gradient, 0.85, 1.0, 0.0)}
 
 
 def method(without: Collection[str] = ()) -> Method:
     """The attack, less some of its `INGREDIENTS`."""
 
     def recipe(job: Job) -> Iterator[Step]:
-        each, steps = [_gradient(job, model, without) for model in job.models()], _steps(job)
-        image, epsilon = job.surrogates[0].kind == IMAGE, job.problem.ball.epsilon
-        shares = torch.linspace(*((0.25, 0.25) if image else (0.8, 0.1)), steps)
-        if "long steps" in without:
-            shares = torch.zeros(steps)
-        sizes = iter((epsilon * shares.clamp(min=1 / steps)).tolist())
+        kind, steps = job.surrogates[0].kind, _steps(job)
+        used, (gradient_for, mu, first, last) = set(INGREDIENTS[kind]) - set(without), _PLANS[kind]
+        each = [gradient_for(job, surrogate, used) for surrogate in job.surrogates]
+        shares = torch.linspace(first, last, steps) * ("long steps" in used)
+        sizes = iter((job.problem.ball.epsilon * shares.clamp(min=1 / steps)).tolist())
 
         def gradient(z: Tensor) -> Tensor:
-            """Each surrogate has an equal say, whatever the scale of its gradient."""
-            return torch.stack([normalise(own(z)) for own in each]).sum(dim=0)
+            return torch.stack([own(z) for own in each]).sum(dim=0)
 
-        rule = Momentum(mu=1 if image else 0.9)
-        return ascend(job.problem, rule, gradient, lambda _: next(sizes), steps)
+        return ascend(job.problem, Momentum(mu=mu), gradient, lambda _: next(sizes), steps)
 
     about = "our own attack, from neither paper: random views through a softened network"
     kinds = (AUDIO, IMAGE)
