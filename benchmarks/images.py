@@ -56,7 +56,7 @@ def main(arguments: Namespace) -> None:
         return [Claim(text, [gain(f"ours − {n}", better, t, victims) for n, t in rivals.items()])]
 
     others = ("mi", "di", "sini", "vmi", "admix", "gra", "s2i", "metassa")
-    series = {"Crossband": [own.at(gradients=budget) for budget in (5, 10, 20, 40, 200)]}
+    series = {"Crossband": [own.at(gradients=budget) for budget in (5, 10, 20, 40)]}
     series |= {METHODS[name].title: [trial(name)] for name in others}
     rivals = {
         "MetaSSA": metassa,
