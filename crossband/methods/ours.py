@@ -64,7 +64,7 @@ def _audio_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> G
         holds = torch.zeros(len(z), dtype=torch.bool)
         if "insistence" in used and next(step) >= _steps(job) / 3:
             with torch.no_grad():
-                holds = ~problem.goal.met(exact(z)).cpu()
+                holds = ~problem.goal.met(surrogate.forward(z)).cpu()
         varied = gradient_where(problem, soft, ~holds)
         if "delays" in used:
             varied = through(partial(delayed, problem.noise), varied)
