@@ -49,10 +49,5 @@ def main(arguments: Namespace) -> None:
         for part in (slice(first, first + size) for first in range(0, len(x), size)):
             ours += wrong(Run(settings, panel, samples[part], labels[part]).complete(), part)
             theirs += wrong(attack(x[part], y[part]), part)
-        gap = stats.difference(ours, theirs)
         rates = (f"{100 * stats.mean(each).value:.1f}" for each in (ours, theirs))
-        row(
-            method,
-            *rates,
-            f"{100 * gap.value:+.1f} ({100 * gap.low:+.1f} to {100 * gap.high:+.1f})",
-        )
+        row(method, *rates, stats.difference(ours, theirs).signed())
