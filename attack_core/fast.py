@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from attack_core.device import full_float32
+from attack_core.device import full_float32, has_fast_bfloat16
+from attack_core.winograd import Winograd
 
 
 def _conv_norm_pairs(model: nn.Module, probe: Tensor) -> list[tuple[nn.Conv2d, nn.BatchNorm2d]]:
@@ -106,3 +107,17 @@ class Bfloat16(nn.Module):
     def forward(self, z: Tensor) -> Tensor:
         with torch.autocast(z.device.type, torch.bfloat16):
             return self.model(z).float()
+
+
+@torch.no_grad()
+def for_gradients(model: nn.Module, probe: Tensor) -> nn.Module:
+    """A frozen image model at its quickest on `probe`'s device. It rounds more, so it gives no
+    verdicts: in bfloat16 if the hardware has that, or else with Winograd's convolutions on a CPU.
+    """
+    if has_fast_bfloat16(probe.device):
+        return Bfloat16(model)
+    if probe.device.type != "cpu":
+        return model
+    shared: dict[int, Any] = {id(weight): weight for weight in model.parameters()}
+    quick = copy.deepcopy(model, shared).apply(Winograd.adopt)
+    return quick if _agrees(quick, probe, model(probe.clone())) else model

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from aie_core.layers import Domain
-from attack_core.device import full_float32, has_fast_bfloat16, rows_per_pass
-from attack_core.fast import Bfloat16, freeze
+from attack_core.device import full_float32, rows_per_pass
+from attack_core.fast import for_gradients, freeze
 from attack_core.gradient import passes_gradient
 from crossband import interrupts
 from crossband.defences import Guard
@@ -94,14 +94,14 @@ class Classifier:
 
     @cached_property
     def surrogate(self) -> Tapped:
-        """The model to differentiate: in bfloat16 where that is faster."""
+        """The model to differentiate."""
         if not passes_gradient(self.forward, self._probe):
             raise InputError(f"{self.name} passes no gradient to its input: use it as a victim")
         if self._guarded:
             return Tapped(Function(self.forward), self._probe)
-        # The audio networks are too small to gain from half precision.
-        half = self.kind == IMAGE and self.bytes and has_fast_bfloat16(self.device)
-        return Tapped(Bfloat16(self._module) if half else self._module, self._probe)
+        if self.kind != IMAGE or not self.bytes:  # the audio networks are too small to gain
+            return Tapped(self._module, self._probe)
+        return Tapped(for_gradients(self._module, self._probe), self._probe)
 
     def digest(self) -> bytes:
         """Of its defences and its weights."""
