@@ -21,7 +21,9 @@ COLUMNS = {
     "Kept out of tuning": unseen(TIME + FREQUENCY, PAIR + TUNED_ON),
     "Res18T": PAIR[:1],
     "Res18F": PAIR[1:],
+    "Surrogates": PAIR,
 }
+AIMS = {"waveform weight": "Time victims", "insistence": "Surrogates"}
 
 
 def main(arguments: Namespace) -> None:
@@ -33,4 +35,4 @@ def main(arguments: Namespace) -> None:
     series |= {METHODS[name].title: [Trial(name, PAIR)] for name in others}
     claim = Claim("Ours beats AIE.", [gain(title, own, aie, its) for title, its in COLUMNS.items()])
     tables = [transfer.against_cost("methods", series, COLUMNS, [claim])]
-    transfer.run(study, about, [*tables, transfer.ablation(AUDIO, own, COLUMNS)], arguments)
+    transfer.run(study, about, [*tables, transfer.ablation(AUDIO, own, COLUMNS, AIMS)], arguments)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from argparse import Namespace
 from dataclasses import replace
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,10 +12,10 @@ from attack_core.device import best_device
 from benchmarks.measure import header, row
 from benchmarks.peers import EPSILON, PEERS, SMALL, batch_sizes
 from crossband import datasets, models, stats
-from crossband.methods.baselines import BASELINES, admix_rule
+from crossband.methods.baselines import admix_from
 from crossband.models import MODELS, hub
 from crossband.panel import Panel
-from crossband.reproduction.image_paper import POOL, TUNING_IMAGES
+from crossband.reproduction.image_paper import TUNING_IMAGES, admix_pool
 from crossband.run import Run, stack
 from crossband.settings import Settings
 
@@ -24,15 +23,15 @@ VICTIMS = ("resnet50", "inception_v3", "vit_b16")
 
 
 def main(arguments: Namespace) -> None:
-    rows = list(datasets.imagenet_compatible(arguments.data / "imagenet-compatible").items())
+    data = arguments.data / "imagenet-compatible"
+    rows = list(datasets.imagenet_compatible(data).items())
     paths, labels = zip(*rows[TUNING_IMAGES:][: arguments.limit], strict=True)
     samples, device = [SMALL.read(path) for path in paths], best_device()
     x, y = stack(SMALL, samples).to(device), torch.tensor(labels, device=device)
     model = hub.load(str(MODELS["resnet18"].weights)).to(device).eval()
     panel = Panel.load(Settings.of(SMALL), model, [])
     victims = [models.load(name, SMALL, device) for name in VICTIMS]
-    pool = stack(SMALL, [SMALL.read(path) for path, _ in rows[:POOL]])
-    admix = replace(BASELINES["admix"], rule=partial(admix_rule, pool=pool)).method()
+    admix = admix_from(admix_pool(data, SMALL)).method()
 
     def wrong(z: Tensor, part: slice) -> list[float]:
         saved = SMALL.to_tensor(SMALL.to_levels(z))

@@ -57,28 +57,31 @@ def _best(attack: Callable[[list[Sample]], object], kind: Kind, sizes: tuple[int
     return min(seconds(partial(attack, _samples(kind, size))) / size for size in sizes)
 
 
-def _ours(settings: Settings, panel: Panel, samples: list[Sample]) -> object:
+def by_us(settings: Settings, panel: Panel, samples: list[Sample]) -> object:
     return Run(settings, panel, samples, [0] * len(samples)).complete().cpu()
 
 
-def images(name: str, methods: list[str]) -> None:
+def by_peer(attack: Any, kind: Kind, samples: list[Sample]) -> object:
+    x = stack(kind, samples).to(best_device())
+    return attack(x, torch.zeros(len(x), dtype=torch.long, device=x.device)).cpu()
+
+
+def images(name: str) -> None:
     device = best_device()
     model = hub.load(str(MODELS[name].weights)).to(device).eval()
     panel = Panel.load(Settings.of(SMALL), model, [])  # as a user's own module
 
-    def theirs(attack: Any, samples: list[Sample]) -> object:
-        x = stack(SMALL, samples).to(device)
-        return attack(x, torch.zeros(len(x), dtype=torch.long, device=device)).cpu()
-
     for size in (64, 120, 128, 240) if GPU else (1, 2, 4):  # the first pass builds the kernels
-        theirs(torchattacks.FGSM(model), _samples(SMALL, size))
-        _ours(Settings.of(SMALL, "fgsm"), panel, _samples(SMALL, size))
-    for method in methods:
+        by_peer(torchattacks.FGSM(model), SMALL, _samples(SMALL, size))
+        by_us(Settings.of(SMALL, "fgsm"), panel, _samples(SMALL, size))
+    for method in PEERS:
         steps, sizes = (3 if method == "mi" else 1) * (3 if GPU else 1), batch_sizes(method)
         settings = Settings.of(SMALL, method, steps=steps)
-        ours = _best(partial(_ours, settings, panel), SMALL, (64, 128) if GPU else sizes)
+        ours = _best(partial(by_us, settings, panel), SMALL, (64, 128) if GPU else sizes)
         times = {
-            peer: _best(partial(theirs, build(model, eps=EPSILON, steps=steps)), SMALL, sizes)
+            peer: _best(
+                partial(by_peer, build(model, eps=EPSILON, steps=steps), SMALL), SMALL, sizes
+            )
             for peer, build in PEERS[method].items()
         }
         fastest = min(times, key=times.__getitem__)
@@ -96,7 +99,7 @@ def audio() -> None:
     def theirs(samples: list[Sample]) -> object:
         return art.generate(stack(AUDIO, samples).numpy(), torch.zeros(len(samples)).long().numpy())
 
-    ours = _best(partial(_ours, settings, Panel.load(settings, model, [])), AUDIO, sizes)
+    ours = _best(partial(by_us, settings, Panel.load(settings, model, [])), AUDIO, sizes)
     peer = _best(theirs, AUDIO, sizes)
     row("Res18F", "mi", f"{100 * ours:.3g}", f"{100 * peer:.3g}", "ART", f"{peer / ours:.2f}×")
 
@@ -104,7 +107,7 @@ def audio() -> None:
     panel = Panel.load(settings, None, [])
     for size in (1, 32):
         ie, aie = (
-            _best(partial(_ours, Settings.of(AUDIO, method), panel), AUDIO, (size,) * 3)
+            _best(partial(by_us, Settings.of(AUDIO, method), panel), AUDIO, (size,) * 3)
             for method in ("ie", "aie")
         )
         row(size, f"{1000 * ie:.0f}", f"{1000 * aie:.0f}", f"{aie / ie:.2f}×")
@@ -112,6 +115,6 @@ def audio() -> None:
 
 def main(_: Namespace) -> None:
     header("Model", "Method", "Ours (ms per step)", "Fastest peer (ms)", "Peer", "Ratio")
-    images("resnet18", ["mi"] if GPU else list(PEERS))
-    images("resnet50", list(PEERS) if GPU else ["mi"])
+    for name in ("resnet18", "resnet50", "inception_v3"):
+        images(name)
     audio()

@@ -60,19 +60,18 @@ def against_cost(
     return replace(table, content=partial(_with_costs, table, series, victims))
 
 
-def ablation(kind: Kind, whole: Trial, columns: Columns) -> Exhibit:
-    rows = [
-        Row(f"without {name}", replace(whole, variant=f"no {name}", entry=ours.method([name])))
-        for name in ours.INGREDIENTS[kind]
-    ]
-    victims = next(iter(columns.values()))
-    measures = [  # insistence is there for the surrogates' sake
-        gain(f"whole − {row.title}", whole, row.trial, whole.surrogates if own else victims)
-        for row in rows
-        for own in [row.title.endswith("insistence")]
-    ]
+def ablation(
+    kind: Kind, whole: Trial, columns: Columns, aims: Mapping[str, str] | None = None
+) -> Exhibit:
+    """An ingredient is judged on the column that `aims` names for it, or else on the first."""
+    rows, measures = [Row("whole", whole)], []
+    for name in ours.INGREDIENTS[kind]:
+        trial = replace(whole, variant=f"no {name}", entry=ours.method([name]))
+        column = (aims or {}).get(name, next(iter(columns)))
+        rows.append(Row(f"without {name}", trial))
+        measures.append(gain(f"{name}: {column}", whole, trial, columns[column]))
     claim = Claim("Each ingredient earns its place.", measures)
-    return rate_table("table-ablation", "Ablation", [Row("whole", whole), *rows], columns, [claim])
+    return rate_table("table-ablation", "Ablation", rows, columns, [claim])
 
 
 def run(study: Study, about: str, exhibits: Sequence[Exhibit], arguments: Namespace) -> None:

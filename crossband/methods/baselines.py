@@ -168,6 +168,13 @@ _FGSM = Method(
     steps=lambda _: 1,
 )
 # DI, TI and SI are parts of CT already: with it, each would be MI + CT, and NI would be SINI + CT.
+
+
+def admix_from(pool: Tensor) -> Baseline:
+    """Admix with other images than the built-in examples."""
+    return replace(BASELINES["admix"], rule=partial(admix_rule, pool=pool))
+
+
 _WITH_CT = ("ifgsm", "mi", "sini", "vmi", "emi", "admix", "gra", "s2i")
 
 METHODS = {

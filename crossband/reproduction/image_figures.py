@@ -41,7 +41,8 @@ def _images(study: Study, trial: Trial, examples: Sequence[Example]) -> Tensor:
 
 
 def _pooled(study: Study, images: Tensor) -> Tensor | None:
-    if (model := study.model("inception_v3")) is None:
+    """Not Inception-v3's features: it is the network under attack, so they are far from typical."""
+    if (model := study.model("inception_v4")) is None:
         return None
     index = len(model.surrogate.blocks) - 1
     last = [model.surrogate.features(p.to(study.device), [index])[index] for p in images.split(4)]
@@ -71,8 +72,8 @@ def distortions(name: str, source: str, trials: Mapping[str, Trial]) -> Exhibit:
             table.append((title, gradients, *cells))
         note = (
             f"Means over {len(examples)} examples. The paper's L2 and LF fit squared norms only, "
-            "so ours are squared. FID is on the features of torchvision's Inception-v3. It is "
-            "biased upward on few images, so it compares the rows, and not ours with the paper's."
+            "so ours are squared. FID is on the features of Inception-v4, and is biased upward "
+            "on few images, so it compares the rows, and not ours with the paper's."
         )
         return Content(f"{note}\n\n{markdown_table(table)}", rows)
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import csv
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -13,9 +12,9 @@ from statistics import fmean
 import torch
 
 from crossband import datasets
-from crossband.media import IMAGE
+from crossband.media import IMAGE, Kind
 from crossband.methods import METHODS
-from crossband.methods.baselines import BASELINES, admix_rule
+from crossband.methods.baselines import admix_from
 from crossband.methods.image_paper import switching
 from crossband.models import MODELS
 from crossband.reproduction import image_figures
@@ -83,7 +82,7 @@ class Block:
     def trial(self, method: str) -> Trial:
         if not method.startswith("admix"):
             return Trial(method, self.sources)
-        admix = replace(BASELINES["admix"], rule=partial(admix_rule, pool=self.pool))
+        admix = admix_from(self.pool)
         entry = (admix.with_ct() if method.endswith("-ct") else admix).method()
         return Trial(method, self.sources, entry=entry)
 
@@ -214,9 +213,9 @@ _SOURCES = {
 }
 
 
-def admix_pool(data: Path) -> torch.Tensor:
+def admix_pool(data: Path, kind: Kind = IMAGE) -> torch.Tensor:
     paths = islice(datasets.imagenet_compatible(data), POOL)
-    return stack(IMAGE, [IMAGE.read(path) for path in paths])
+    return stack(kind, [kind.read(path) for path in paths])
 
 
 def exhibits(data: Path, sources: Sequence[str] | None) -> list[Exhibit]:
