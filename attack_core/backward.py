@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container
+from itertools import islice, permutations
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+_ADDITIONS = (torch.add, Tensor.add, Tensor.add_)
+_BRANCH_SHARE, _LONGEST_BRANCH = 0.5, 64
 _STAIRS = {"round", "floor", "ceil", "trunc", "sign", "sgn", "floor_divide", "__floordiv"}
 _STAIRS |= {"fake_quantize_per_tensor_affine", "fake_quantize_per_channel_affine"}
 _EXITS = {"numpy", "__array__", "tolist"}
@@ -36,10 +39,18 @@ class _Relu(torch.autograd.Function):
         return torch.ops.aten.silu_backward(gradient, *context.saved_tensors), None
 
 
-class Soft(TorchFunctionMode):
-    """While `on`, a unit that is just below zero passes a gradient too (Wang et al. 2023).
+def _grew_from(branch: Tensor, trunk: Tensor) -> bool:
+    nodes = [branch.grad_fn]
+    for node in islice(nodes, _LONGEST_BRANCH):
+        nodes += [n for n, _ in getattr(node, "next_functions", ()) if n and n not in nodes]
+    return trunk.grad_fn in nodes[1:]
 
-    Which units are on is peculiar to one network. What they respond to is shared with others.
+
+class Soft(TorchFunctionMode):
+    """Leaves out of a gradient what is peculiar to one network.
+
+    In x + f(x), only half of it goes back through f (Wu et al. 2020). And while `on`, a unit that
+    is just below zero passes it too (Wang et al. 2023).
     """
 
     def __init__(self, on: bool) -> None:
@@ -49,6 +60,10 @@ class Soft(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if func in _ADDITIONS:
+            for branch, trunk in permutations((x for x in args if isinstance(x, Tensor)), 2):
+                if trunk.grad_fn and _grew_from(branch, trunk):
+                    branch.register_hook(lambda gradient: _BRANCH_SHARE * gradient)
         if not (self.on and func in (F.relu, torch.relu, Tensor.relu) and args[0].requires_grad):
             return func(*args, **(kwargs or {}))
         return _Relu.apply(args[0], (kwargs or {}).get("inplace", False))

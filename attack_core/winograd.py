@@ -10,7 +10,7 @@ import math
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
+from itertools import product, starmap
 from typing import Any, NamedTuple
 
 import torch
@@ -234,7 +234,8 @@ class Winograd(nn.Conv2d):
         return self._weights[axes]
 
     def forward(self, x: Tensor) -> Tensor:
-        down, across = map(_Axis, x.shape[-2:], self.kernel_size, self.stride, self.padding)
+        sides = zip(x.shape[-2:], self.kernel_size, self.stride, self.padding, strict=True)
+        down, across = starmap(_Axis, sides)
         axes = _cheapest(down, across, self.in_channels, self.out_channels, len(x) or 1)
         if axes is None or x.ndim != 4 or x.dtype != torch.float32:
             return super().forward(x)

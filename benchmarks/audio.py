@@ -1,4 +1,4 @@
-"""Crossband's own attack against the others, from Res18T and Res18F. Tables: methods, ablation."""
+"""Crossband's own attack from Res18T and Res18F. Tables: lead (over AIE), methods, ablation."""
 
 from __future__ import annotations
 
@@ -34,5 +34,9 @@ def main(arguments: Namespace) -> None:
     series = {"Crossband": [own.at(gradients=budget) for budget in (10, 20, 60)]}
     series |= {METHODS[name].title: [Trial(name, PAIR)] for name in others}
     claim = Claim("Ours beats AIE.", [gain(title, own, aie, its) for title, its in COLUMNS.items()])
-    tables = [transfer.against_cost("methods", series, COLUMNS, [claim])]
-    transfer.run(study, about, [*tables, transfer.ablation(AUDIO, own, COLUMNS, AIMS)], arguments)
+    tables = [
+        transfer.against_cost("lead", {"Crossband": [own], "AIE": [aie]}, COLUMNS, [claim]),
+        transfer.against_cost("methods", series, COLUMNS, []),
+        transfer.ablation(AUDIO, own, COLUMNS, AIMS),
+    ]
+    transfer.run(study, about, tables, arguments)

@@ -1,4 +1,4 @@
-"""Crossband's own attack against the others. Tables: methods, strongest, ablation."""
+"""Crossband's own attack against the others. Tables: methods, ten, strongest, ablation."""
 
 from __future__ import annotations
 
@@ -64,6 +64,8 @@ def main(arguments: Namespace) -> None:
         "DeCoWA": _peer(torchattack.DeCoWA, source, 400, 2),
     }
     strongest = {"Crossband": own.at(gradients=200), **rivals}
+    plain = {"MI": trial("mi"), "DI": trial("di")}
+    ten = {"Crossband": own.at(gradients=10), **plain}
     tables = [
         transfer.against_cost(
             "methods",
@@ -72,12 +74,18 @@ def main(arguments: Namespace) -> None:
             beats("With 40 gradients, ours beats MetaSSA.", own, {"MetaSSA": metassa}),
         ),
         transfer.against_cost(
+            "ten",
+            {title: [each] for title, each in ten.items()},
+            columns,
+            beats("With 10 gradients, ours beats MI and DI.", ten["Crossband"], plain),
+        ),
+        transfer.against_cost(
             "strongest",
             {title: [each] for title, each in strongest.items()},
             columns,
             beats("With 200 gradients, ours beats each rival.", strongest["Crossband"], rivals),
         ),
-        transfer.ablation(IMAGE, own, columns),
+        transfer.ablation(IMAGE, own.at(gradients=20), columns),  # 40 leave few victims
     ]
     tables = [replace(table, name=f"{table.name}-{source}") for table in tables]
     study.warm_up(own.at(gradients=4))

@@ -104,7 +104,7 @@ class Tapped:
             _tap.reset(token)
 
     def softened(self, share: float) -> Tapped:
-        """The same outputs, with a `Soft` backward pass after the first `share` of the blocks."""
+        """The same outputs, with a `Soft` backward pass that is on after `share` of the blocks."""
         other = copy.copy(self)
         other._hard_share = share
         return other

@@ -9,9 +9,8 @@ from torch.nn import functional as F
 from attack_core.device import send
 from attack_core.gradient import per_row
 from attack_core.noise import Noise
-from meta_core.wavelets import low_part
 
-ZOOM, TURN, SHIFT, BEND, GAIN = 0.2, 0.2, 0.1, 0.1, 0.3
+ZOOM, TURN, SHIFT, BEND, GAIN = 0.2, 0.3, 0.1, 0.07, 0.3
 _KNOTS = 5
 
 
@@ -26,11 +25,3 @@ def warped(noise: Noise, images: Tensor) -> Tensor:
     grid = F.interpolate(mesh, images.shape[2:], mode="bilinear", align_corners=True)
     view = F.grid_sample(images, grid.permute(0, 2, 3, 1), "bilinear", "reflection", True)
     return view * per_row(1 + GAIN * gain, view)
-
-
-def sometimes_low(noise: Noise, images: Tensor) -> Tensor:
-    """The low band alone, half of the time."""
-    low = noise.choices(len(images), 1)[:, 0] < 0.5
-    if not low.any():
-        return images
-    return torch.where(per_row(send(low, images.device), images), low_part(images), images)

@@ -1,9 +1,12 @@
+import operator
+
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
+from attack_core.backward import Soft
 from attack_core.gradient import gradient_of, normalise
 from crossband.media import AUDIO, IMAGE
 from crossband.methods import ours
@@ -22,6 +25,25 @@ def test_a_softened_relu_keeps_its_output_and_takes_silus_derivative(inplace):
     assert torch.equal(soft, model(x))
     expected = torch.autograd.grad(last(F.silu(first(x))).sum(), x)
     assert_close(torch.autograd.grad(soft.sum(), x), expected)
+
+
+JOINS = {
+    "x + f(x)": lambda x, f: x + f,
+    "f(x) + x": lambda x, f: torch.add(f, x),
+    "in place": lambda x, f: operator.iadd(f, x),
+    "two branches": lambda x, f: x.cos() + f,
+}
+
+
+@pytest.mark.parametrize("join", JOINS)
+def test_half_of_the_gradient_goes_back_through_a_residual_branch(join):
+    leaf = rand(2, 7).requires_grad_()
+    with Soft(on=False):
+        output = JOINS[join](x := 1 * leaf, (3 * x).sin())
+    assert torch.equal(output, JOINS[join](x, (3 * x).sin()))
+    slope = 3 * (3 * x).cos()
+    expected = slope - x.sin() if join == "two branches" else 1 + slope / 2
+    assert_close(torch.autograd.grad(output.sum(), leaf)[0], expected)
 
 
 def test_mixing_is_the_same_within_any_memory_budget():

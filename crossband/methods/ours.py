@@ -22,12 +22,11 @@ from attack_core.gradient import (
 from crossband.media import AUDIO, IMAGE
 from crossband.methods.method import Job, Method
 from crossband.models import Classifier
-from meta_core import views
 from meta_core.mixing import mixed_gradient
+from meta_core.views import warped
 
-_VIEWS = {"warps": views.warped, "low band": views.sometimes_low}
 INGREDIENTS = {
-    IMAGE: (*_VIEWS, "noise", "soft backward pass", "feature mixing", "long steps"),
+    IMAGE: ("warps", "noise", "soft backward pass", "feature mixing", "long steps"),
     AUDIO: ("delays", "soft backward pass", "waveform weight", "insistence", "long steps"),
 }
 _WAVEFORM_WEIGHT, _INSISTENCE = 2, 4
@@ -42,12 +41,11 @@ def _image_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> G
     if "soft backward pass" in used:
         model = model.softened(0.5)
     if "feature mixing" in used:
-        gradient = mixed_gradient(problem, [model], strength=0.6)
+        gradient = mixed_gradient(problem, [model], strength=0.55)
     else:
         gradient = gradient_of(problem, [model])
-    for name, view in _VIEWS.items():
-        if name in used:
-            gradient = through(partial(view, problem.noise), gradient)
+    if "warps" in used:
+        gradient = through(partial(warped, problem.noise), gradient)
     if "noise" in used:
         gradient = with_gaussian_noise(problem, gradient, problem.ball.epsilon)
     return lambda z: normalise(gradient(z))
@@ -75,7 +73,7 @@ def _audio_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> G
 
 
 # For each kind: a surrogate's gradient, the momentum's decay, and the first and last α / ε.
-_PLANS = {IMAGE: (_image_gradient, 1.0, 0.25, 0.25), AUDIO: (_audio_gradient, 0.85, 1.0, 0.0)}
+_PLANS = {IMAGE: (_image_gradient, 1.0, 0.5, 0.15), AUDIO: (_audio_gradient, 0.85, 1.0, 0.0)}
 
 
 def method(without: Collection[str] = ()) -> Method:
