@@ -23,6 +23,8 @@ COLUMNS = {
     "Res18F": PAIR[1:],
     "Surrogates": PAIR,
 }
+OTHERS = ["fgsm", "ifgsm", "sini", "gra", "svre", "adaea", "cwa"]
+OTHERS += [name + base for base in ("", "-ni", "-emi", "-vmi") for name in ("ie", "aie")]
 AIMS = {"waveform weight": "Time victims", "insistence": "Surrogates"}
 
 
@@ -30,9 +32,8 @@ def main(arguments: Namespace) -> None:
     data, out = arguments.data / "urbansound8k", arguments.out / "aie"
     study, about = open_study(data, out, "report", arguments.limit, 0, best_device())
     own, aie = Trial("crossband", PAIR), Trial("aie", PAIR)
-    others = ("ie", "aie", "ie-ni", "aie-ni", "ie-emi", "aie-emi", "ie-vmi", "aie-vmi")
     series = {"Crossband": [own.at(gradients=budget) for budget in (10, 20, 60)]}
-    series |= {METHODS[name].title: [Trial(name, PAIR)] for name in others}
+    series |= {METHODS[name].title: [Trial(name, PAIR)] for name in OTHERS}
     claim = Claim("Ours beats AIE.", [gain(title, own, aie, its) for title, its in COLUMNS.items()])
     tables = [
         transfer.against_cost("lead", {"Crossband": [own], "AIE": [aie]}, COLUMNS, [claim]),

@@ -1,4 +1,4 @@
-"""Crossband's own attack against the others. Tables: methods, ten, strongest, ablation."""
+"""Crossband's own attack against the others. Tables: lead, methods, ten, strongest, ablation."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ from benchmarks import transfer
 from crossband.media import IMAGE
 from crossband.methods import METHODS, Job
 from crossband.models import MODELS
-from crossband.reproduction.exhibit import Claim, gain
+from crossband.reproduction.exhibit import Claim, Exhibit, gain
 from crossband.reproduction.image_paper import Block, admix_pool, open_study
 from crossband.reproduction.study import Trial
 from crossband.settings import batch_size
 
 VICTIMS = ("inception_v3", "inception_v4", "inception_resnet_v2", "resnet50", "vit_b16")
+OTHERS = ["fgsm", "ifgsm", "mi", "ni", "di", "ti", "si", "sini", "emi", "vmi", "admix", "gra"]
+OTHERS += ["s2i", "afm", "lf-afm", "metassa"]
 
 
 def _peer(build: Any, surrogate: str, gradients: int, copies: int) -> Trial:
@@ -50,42 +52,27 @@ def main(arguments: Namespace) -> None:
     columns["JPEG + Inception-v4"] = ["jpeg+inception_v4"]
     columns["Victims and JPEG"] = [*victims, "jpeg+inception_v4"]
     trial = Block((source,), admix_pool(data)).trial
-    own, metassa = trial("crossband"), trial("metassa")
+    own, metassa = trial("crossband"), {"MetaSSA": trial("metassa")}
 
-    def beats(text: str, better: Trial, rivals: dict[str, Trial]) -> list[Claim]:
-        return [Claim(text, [gain(f"ours − {n}", better, t, victims) for n, t in rivals.items()])]
+    def contest(name: str, gradients: int, rivals: dict[str, Trial]) -> Exhibit:
+        ours = own.at(gradients=gradients)
+        measures = [gain(f"ours − {title}", ours, each, victims) for title, each in rivals.items()]
+        claim = Claim(f"With {gradients} gradients, ours is ahead.", measures)
+        series = {title: [each] for title, each in {"Crossband": ours, **rivals}.items()}
+        return transfer.against_cost(name, series, columns, [claim])
 
-    others = ("mi", "di", "sini", "vmi", "admix", "gra", "s2i", "metassa")
     series = {"Crossband": [own.at(gradients=budget) for budget in (5, 10, 20, 40)]}
-    series |= {METHODS[name].title: [trial(name)] for name in others}
-    rivals = {
-        "MetaSSA": metassa,
+    series |= {METHODS[name].title: [trial(name)] for name in OTHERS}
+    peers = {
         "BSR": _peer(torchattack.BSR, source, 200, 20),
         "DeCoWA": _peer(torchattack.DeCoWA, source, 400, 2),
     }
-    strongest = {"Crossband": own.at(gradients=200), **rivals}
-    plain = {"MI": trial("mi"), "DI": trial("di")}
-    ten = {"Crossband": own.at(gradients=10), **plain}
     tables = [
-        transfer.against_cost(
-            "methods",
-            series,
-            columns,
-            beats("With 40 gradients, ours beats MetaSSA.", own, {"MetaSSA": metassa}),
-        ),
-        transfer.against_cost(
-            "ten",
-            {title: [each] for title, each in ten.items()},
-            columns,
-            beats("With 10 gradients, ours beats MI and DI.", ten["Crossband"], plain),
-        ),
-        transfer.against_cost(
-            "strongest",
-            {title: [each] for title, each in strongest.items()},
-            columns,
-            beats("With 200 gradients, ours beats each rival.", strongest["Crossband"], rivals),
-        ),
-        transfer.ablation(IMAGE, own.at(gradients=20), columns),  # 40 leave few victims
+        contest("lead", 40, metassa),
+        transfer.against_cost("methods", series, columns, []),
+        contest("ten", 10, {"MI": trial("mi"), "DI": trial("di")}),
+        contest("strongest", 200, metassa | peers),
+        transfer.ablation(IMAGE, own.at(gradients=20), columns),  # 40 leave few victims standing
     ]
     tables = [replace(table, name=f"{table.name}-{source}") for table in tables]
     study.warm_up(own.at(gradients=4))

@@ -28,7 +28,7 @@ def _with_costs(
     study: Study,
     examples: Sequence[Example],
 ) -> Content:
-    content, figure = table.content(study, examples), Figure((9.5, 3.8), layout="tight")
+    content, figure = table.content(study, examples), Figure((9.5, 4.2), layout="tight")
     panels = figure.subplots(1, 2, sharey=True)
     for axes, cost in zip(panels, ("gradients", "seconds"), strict=True):
         for (title, trials), colour, marker in zip(
