@@ -58,7 +58,9 @@ def test_any_clip(tmp_path_factory, method, epsilon, rate, frames, channels, pea
 def test_any_image(tmp_path_factory, method, epsilon, size, mode, form):
     assume((mode, form) != ("CMYK", "PNG"))
     pixels = np.random.default_rng(size).integers(0, 256, (*size, 4), np.uint8)
-    Image.fromarray(pixels).convert(mode).save(path := tmp_path_factory.mktemp("image") / "a", form)
+    opaque = (mode, form) == ("P", "TIFF")  # a TIFF's palette has no alpha
+    image = Image.fromarray(pixels[..., :3] if opaque else pixels).convert(mode)
+    image.save(path := tmp_path_factory.mktemp("image") / "a", form)
     assert_within_budget(
         path, IMAGE, epsilon, method=method, surrogates=[image_net(), image_net(1)]
     )
