@@ -98,7 +98,9 @@ def test_an_image_is_explored_with_a_model_given_at_launch(visit, fetch):
     tab.attack()
     assert len(tab.column("Verdict")) == 2
     tab.open("Step through")
-    tab.panel.get_by_label("range slider for Moment").press("ArrowRight")
+    slider = tab.panel.get_by_label("range slider for Moment")
+    expect(slider).to_have_attribute("max", "4")
+    slider.press("ArrowRight")
     expect(tab.panel.get_by_role("heading", name="Step 1, meta-train")).to_be_visible()
     tab.open("Look")
     tab.button("Try each band alone").click()
