@@ -46,7 +46,7 @@ class Residual(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         # The shortcut strides by slicing: oneDNN corrupts memory in the weight gradient of a
         # strided 1×1 convolution with few channels.
-        kept = features[..., :: self.stride, :: self.stride] if self.stride > 1 else features
+        kept = features[..., :: self.stride, :: self.stride]
         return F.relu(self.branch(features) + self.shortcut(kept))
 
 

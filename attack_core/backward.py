@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
-from itertools import islice, permutations
+from collections.abc import Callable, Container, Iterable
+from itertools import islice
 from typing import Any
 
 import torch
@@ -39,11 +39,24 @@ class _Relu(torch.autograd.Function):
         return torch.ops.aten.silu_backward(gradient, *context.saved_tensors), None
 
 
-def _grew_from(branch: Tensor, trunk: Tensor) -> bool:
-    nodes = [branch.grad_fn]
+def _node(tensor: Tensor) -> Any:
+    """The step of the graph that made `tensor`, or made what it is a view of."""
+    return (tensor if tensor._base is None else tensor._base).grad_fn
+
+
+def _residual_branch(terms: Iterable[Any]) -> Tensor | None:
+    """f(x), if `terms` are x and f(x)."""
+    live = [term for term in terms if isinstance(term, Tensor) and _node(term)]
+    if len(live) != 2:
+        return None
+    trunk, branch = sorted(live, key=lambda term: _node(term)._sequence_nr())
+    root, nodes = _node(trunk), [_node(branch)]
     for node in islice(nodes, _LONGEST_BRANCH):
-        nodes += [n for n, _ in getattr(node, "next_functions", ()) if n and n not in nodes]
-    return trunk.grad_fn in nodes[1:]
+        parents = [parent for parent, _ in node.next_functions if parent and parent not in nodes]
+        if root in parents:
+            return branch
+        nodes += parents
+    return None
 
 
 class Soft(TorchFunctionMode):
@@ -60,10 +73,8 @@ class Soft(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func in _ADDITIONS:
-            for branch, trunk in permutations((x for x in args if isinstance(x, Tensor)), 2):
-                if trunk.grad_fn and _grew_from(branch, trunk):
-                    branch.register_hook(lambda gradient: _BRANCH_SHARE * gradient)
+        if func in _ADDITIONS and (branch := _residual_branch(args)) is not None:
+            branch.register_hook(lambda gradient: _BRANCH_SHARE * gradient)
         if not (self.on and func in (F.relu, torch.relu, Tensor.relu) and args[0].requires_grad):
             return func(*args, **(kwargs or {}))
         return _Relu.apply(args[0], (kwargs or {}).get("inplace", False))

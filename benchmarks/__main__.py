@@ -35,6 +35,7 @@ parser.add_argument("--out", type=Path, required=True)
 parser.add_argument("--limit", type=int, help="examples in a study; default: the whole split")
 parser.add_argument("--tables", help="which tables of a study; default: all")
 parser.add_argument("--surrogate", default="inception_v3", help="for the image study")
+parser.add_argument("--sounds", default="urbansound8k", help="FOLDER's dataset for the audio study")
 arguments = parser.parse_args()
 
 device = best_device()

@@ -9,7 +9,6 @@ from benchmarks import transfer
 from crossband.media import AUDIO
 from crossband.methods import METHODS
 from crossband.reproduction.audio_paper import FREQUENCY, PAIR, TIME, open_study, unseen
-from crossband.reproduction.exhibit import Claim, gain
 from crossband.reproduction.study import Trial
 
 TUNED_ON = ("denst", "lstmt", "densf", "astf")
@@ -29,15 +28,14 @@ AIMS = {"waveform weight": "Time victims", "insistence": "Surrogates"}
 
 
 def main(arguments: Namespace) -> None:
-    data, out = arguments.data / "urbansound8k", arguments.out / "aie"
+    data, out = arguments.data / arguments.sounds, arguments.out / "aie"
     study, about = open_study(data, out, "report", arguments.limit, 0, best_device())
-    own, aie = Trial("crossband", PAIR), Trial("aie", PAIR)
+    own = Trial("crossband", PAIR)
     series = {"Crossband": [own.at(gradients=budget) for budget in (10, 20, 60)]}
     series |= {METHODS[name].title: [Trial(name, PAIR)] for name in OTHERS}
-    claim = Claim("Ours beats AIE.", [gain(title, own, aie, its) for title, its in COLUMNS.items()])
     tables = [
-        transfer.against_cost("lead", {"Crossband": [own], "AIE": [aie]}, COLUMNS, [claim]),
-        transfer.against_cost("methods", series, COLUMNS, []),
+        transfer.contest("lead", own, {"AIE": Trial("aie", PAIR)}, COLUMNS),
+        transfer.against_cost("methods", series, COLUMNS),
         transfer.ablation(AUDIO, own, COLUMNS, AIMS),
     ]
     transfer.run(study, about, tables, arguments)

@@ -16,7 +16,6 @@ from benchmarks import transfer
 from crossband.media import IMAGE
 from crossband.methods import METHODS, Job
 from crossband.models import MODELS
-from crossband.reproduction.exhibit import Claim, Exhibit, gain
 from crossband.reproduction.image_paper import Block, admix_pool, open_study
 from crossband.reproduction.study import Trial
 from crossband.settings import batch_size
@@ -54,13 +53,6 @@ def main(arguments: Namespace) -> None:
     trial = Block((source,), admix_pool(data)).trial
     own, metassa = trial("crossband"), {"MetaSSA": trial("metassa")}
 
-    def contest(name: str, gradients: int, rivals: dict[str, Trial]) -> Exhibit:
-        ours = own.at(gradients=gradients)
-        measures = [gain(f"ours − {title}", ours, each, victims) for title, each in rivals.items()]
-        claim = Claim(f"With {gradients} gradients, ours is ahead.", measures)
-        series = {title: [each] for title, each in {"Crossband": ours, **rivals}.items()}
-        return transfer.against_cost(name, series, columns, [claim])
-
     series = {"Crossband": [own.at(gradients=budget) for budget in (5, 10, 20, 40)]}
     series |= {METHODS[name].title: [trial(name)] for name in OTHERS}
     peers = {
@@ -68,10 +60,12 @@ def main(arguments: Namespace) -> None:
         "DeCoWA": _peer(torchattack.DeCoWA, source, 400, 2),
     }
     tables = [
-        contest("lead", 40, metassa),
-        transfer.against_cost("methods", series, columns, []),
-        contest("ten", 10, {"MI": trial("mi"), "DI": trial("di")}),
-        contest("strongest", 200, metassa | peers),
+        transfer.contest("lead", own, metassa, columns),
+        transfer.against_cost("methods", series, columns),
+        transfer.contest(
+            "ten", own.at(gradients=10), {"MI": trial("mi"), "DI": trial("di")}, columns
+        ),
+        transfer.contest("strongest", own.at(gradients=200), metassa | peers, columns),
         transfer.ablation(IMAGE, own.at(gradients=20), columns),  # 40 leave few victims standing
     ]
     tables = [replace(table, name=f"{table.name}-{source}") for table in tables]

@@ -47,7 +47,7 @@ def _with_costs(
 
 
 def against_cost(
-    name: str, series: Mapping[str, Sequence[Trial]], columns: Columns, claims: Sequence[Claim]
+    name: str, series: Mapping[str, Sequence[Trial]], columns: Columns, claims: Sequence[Claim] = ()
 ) -> Exhibit:
     """The first of `columns` is plotted."""
     rows = [
@@ -58,6 +58,17 @@ def against_cost(
     table = rate_table(f"table-{name}", f"Success against cost: {name}", rows, columns, claims)
     victims = next(iter(columns.values()))
     return replace(table, content=partial(_with_costs, table, series, victims))
+
+
+def contest(name: str, own: Trial, rivals: Mapping[str, Trial], columns: Columns) -> Exhibit:
+    """Our attack's lead over each rival, on each column."""
+    measures = [
+        gain(f"ours − {title}: {column}", own, rival, scorers)
+        for title, rival in rivals.items()
+        for column, scorers in columns.items()
+    ]
+    series = {title: [trial] for title, trial in {"Crossband": own, **rivals}.items()}
+    return against_cost(name, series, columns, [Claim("Ours is ahead.", measures)])
 
 
 def ablation(

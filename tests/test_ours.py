@@ -31,6 +31,8 @@ JOINS = {
     "x + f(x)": lambda x, f: x + f,
     "f(x) + x": lambda x, f: torch.add(f, x),
     "in place": lambda x, f: operator.iadd(f, x),
+    "sliced shortcut": lambda x, f: f + x[:, ::1],
+    "reshaped branch": lambda x, f: x + f.flatten().view_as(x),
     "two branches": lambda x, f: x.cos() + f,
 }
 
@@ -44,6 +46,13 @@ def test_half_of_the_gradient_goes_back_through_a_residual_branch(join):
     slope = 3 * (3 * x).cos()
     expected = slope - x.sin() if join == "two branches" else 1 + slope / 2
     assert_close(torch.autograd.grad(output.sum(), leaf)[0], expected)
+
+
+def test_two_views_of_one_tensor_are_no_residual_block():
+    leaf = rand(2, 7).requires_grad_()
+    with Soft(on=False):
+        output = torch.add(*(1 * leaf).chunk(2))
+    assert torch.equal(torch.autograd.grad(output.sum(), leaf)[0], torch.ones(2, 7))
 
 
 def test_mixing_is_the_same_within_any_memory_budget():
