@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 _ADDITIONS = (torch.add, Tensor.add, Tensor.add_)
-_BRANCH_SHARE, _LONGEST_BRANCH = 0.5, 64
+_BRANCH_SHARE, _LONGEST_BRANCH, _SHARPNESS = 0.5, 64, 3
 _STAIRS = {"round", "floor", "ceil", "trunc", "sign", "sgn", "floor_divide", "__floordiv"}
 _STAIRS |= {"fake_quantize_per_tensor_affine", "fake_quantize_per_channel_affine"}
 _EXITS = {"numpy", "__array__", "tolist"}
@@ -25,18 +25,18 @@ def straight_through(value: Tensor, like: Tensor) -> Tensor:
 
 
 class _Relu(torch.autograd.Function):
-    """ReLU, with the derivative of SiLU."""
+    """ReLU, with the derivative of softplus."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, inplace: bool) -> Tensor:
-        context.save_for_backward(x.clone() if inplace else x)
+        context.save_for_backward((_SHARPNESS * x).sigmoid_())
         if inplace:
             context.mark_dirty(x)
         return F.relu(x, inplace)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return torch.ops.aten.silu_backward(gradient, *context.saved_tensors), None
+        return gradient * context.saved_tensors[0], None
 
 
 def _node(tensor: Tensor) -> Any:
@@ -62,20 +62,16 @@ def _residual_branch(terms: Iterable[Any]) -> Tensor | None:
 class Soft(TorchFunctionMode):
     """Leaves out of a gradient what is peculiar to one network.
 
-    In x + f(x), only half of it goes back through f (Wu et al. 2020). And while `on`, a unit that
-    is just below zero passes it too (Wang et al. 2023).
+    In x + f(x), only half of it goes back through f (Wu et al. 2020). And a ReLU passes a share
+    that rises smoothly with its input (Zhang et al. 2021).
     """
-
-    def __init__(self, on: bool) -> None:
-        super().__init__()
-        self.on = on
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if func in _ADDITIONS and (branch := _residual_branch(args)) is not None:
             branch.register_hook(lambda gradient: _BRANCH_SHARE * gradient)
-        if not (self.on and func in (F.relu, torch.relu, Tensor.relu) and args[0].requires_grad):
+        if not (func in (F.relu, torch.relu, Tensor.relu) and args[0].requires_grad):
             return func(*args, **(kwargs or {}))
         return _Relu.apply(args[0], (kwargs or {}).get("inplace", False))
 

@@ -66,7 +66,7 @@ def main(arguments: Namespace) -> None:
             "ten", own.at(gradients=10), {"MI": trial("mi"), "DI": trial("di")}, columns
         ),
         transfer.contest("strongest", own.at(gradients=200), metassa | peers, columns),
-        transfer.ablation(IMAGE, own.at(gradients=20), columns),  # 40 leave few victims standing
+        transfer.ablation(IMAGE, own.at(gradients=10), columns),  # more leave few victims standing
     ]
     tables = [replace(table, name=f"{table.name}-{source}") for table in tables]
     study.warm_up(own.at(gradients=4))

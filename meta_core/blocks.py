@@ -6,6 +6,7 @@ import copy
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Container
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -79,34 +80,24 @@ class Tapped:
     def __init__(self, model: nn.Module, probe: Tensor) -> None:
         self.model, self._entry, self._id = model, nn.Identity(), uuid4()
         self.blocks = find_blocks(model, probe) or [self._entry]
-        self._hard_share: float | None = None
+        self._soft = False
         for index, block in enumerate(self.blocks):
             block.register_forward_hook(partial(_call_tap, self._id, index))
         # The bytes of each block's output, for each value of the input.
         self.sizes = {i: f.nbytes / probe.numel() for i, f in self.features(probe).items()}
 
     def __call__(self, z: Tensor, tap: Tap | None = None) -> Tensor:
-        if (share := self._hard_share) is not None and z.requires_grad:
-            with Soft(on=not share) as mode:
-
-                def switching(index: int, features: Tensor) -> Tensor:
-                    mode.on |= index + 1 >= share * len(self.blocks)
-                    return tap(index, features) if tap else features
-
-                return self._run(z, switching)
-        return self._run(z, tap)
-
-    def _run(self, z: Tensor, tap: Tap | None) -> Tensor:
         token = _tap.set(tap and (self._id, tap))
         try:
-            return self.model(self._entry(z))
+            with Soft() if self._soft and z.requires_grad else nullcontext():
+                return self.model(self._entry(z))
         finally:
             _tap.reset(token)
 
-    def softened(self, share: float) -> Tapped:
-        """The same outputs, with a `Soft` backward pass that is on after `share` of the blocks."""
+    def softened(self) -> Tapped:
+        """The same outputs, with a `Soft` backward pass."""
         other = copy.copy(self)
-        other._hard_share = share
+        other._soft = True
         return other
 
     @torch.no_grad()

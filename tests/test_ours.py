@@ -10,6 +10,9 @@ from attack_core.backward import Soft
 from attack_core.gradient import gradient_of, normalise
 from crossband.media import AUDIO, IMAGE
 from crossband.methods import ours
+from crossband.panel import Panel
+from crossband.run import Run
+from crossband.settings import Settings
 from meta_core.blocks import Tapped
 from meta_core.mixing import Mixer
 from tests.helpers import image_net, rand
@@ -17,13 +20,13 @@ from tests.test_methods import SAMPLES, start
 
 
 @pytest.mark.parametrize("inplace", [False, True])
-def test_a_softened_relu_keeps_its_output_and_takes_silus_derivative(inplace):
+def test_a_softened_relu_keeps_its_output_and_takes_the_derivative_of_softplus(inplace):
     x = rand(2, 7) - 0.5
     model = Tapped(nn.Sequential(nn.Linear(7, 7), nn.ReLU(inplace), nn.Linear(7, 3)), x)
     first, _, last = model.model
-    soft = model.softened(0)(x.requires_grad_())
+    soft = model.softened()(x.requires_grad_())
     assert torch.equal(soft, model(x))
-    expected = torch.autograd.grad(last(F.silu(first(x))).sum(), x)
+    expected = torch.autograd.grad(last(F.softplus(first(x), beta=3)).sum(), x)
     assert_close(torch.autograd.grad(soft.sum(), x), expected)
 
 
@@ -40,7 +43,7 @@ JOINS = {
 @pytest.mark.parametrize("join", JOINS)
 def test_half_of_the_gradient_goes_back_through_a_residual_branch(join):
     leaf = rand(2, 7).requires_grad_()
-    with Soft(on=False):
+    with Soft():
         output = JOINS[join](x := 1 * leaf, (3 * x).sin())
     assert torch.equal(output, JOINS[join](x, (3 * x).sin()))
     slope = 3 * (3 * x).cos()
@@ -50,7 +53,7 @@ def test_half_of_the_gradient_goes_back_through_a_residual_branch(join):
 
 def test_two_views_of_one_tensor_are_no_residual_block():
     leaf = rand(2, 7).requires_grad_()
-    with Soft(on=False):
+    with Soft():
         output = torch.add(*(1 * leaf).chunk(2))
     assert torch.equal(torch.autograd.grad(output.sum(), leaf)[0], torch.ones(2, 7))
 
@@ -70,10 +73,14 @@ def test_it_spends_its_budget_over_all_the_surrogates(kind, gradients):
     assert (run.finish()[0].gradients, run.finished) == (gradients, True)
 
 
-@pytest.mark.parametrize("name", ours.INGREDIENTS[AUDIO])
-def test_the_ablation_really_removes_an_ingredient(name):
-    run = start("crossband", AUDIO, SAMPLES[AUDIO][:1])
-    *_, without = ours.method([name]).recipe(start("crossband", AUDIO, SAMPLES[AUDIO][:1])._job)
+@pytest.mark.parametrize(
+    ("kind", "name"), [(kind, name) for kind, names in ours.INGREDIENTS.items() for name in names]
+)
+def test_the_ablation_really_removes_an_ingredient(kind, name):
+    settings = Settings.of(kind, "crossband", device="cpu", gradients=8)
+    panel = Panel.load(settings, "resnet18" if kind == IMAGE else None, [])
+    run, other = (Run(settings, panel, SAMPLES[kind][:1]) for _ in range(2))
+    *_, without = ours.method([name]).recipe(other._job)
     assert not torch.equal(list(run.steps())[-1].z, without.z)
 
 

@@ -11,14 +11,7 @@ from torch import Tensor
 
 from aie_core.views import delayed
 from attack_core.ascent import Momentum, Step, ascend
-from attack_core.gradient import (
-    Gradient,
-    gradient_of,
-    gradient_where,
-    normalise,
-    through,
-    with_gaussian_noise,
-)
+from attack_core.gradient import Gradient, gradient_of, gradient_where, normalise, through
 from crossband.media import AUDIO, IMAGE
 from crossband.methods.method import Job, Method
 from crossband.models import Classifier
@@ -26,7 +19,7 @@ from meta_core.mixing import mixed_gradient
 from meta_core.views import warped
 
 INGREDIENTS = {
-    IMAGE: ("warps", "noise", "soft backward pass", "feature mixing", "long steps"),
+    IMAGE: ("warps", "soft backward pass", "feature mixing", "long steps"),
     AUDIO: ("delays", "soft backward pass", "waveform weight", "insistence", "long steps"),
 }
 _WAVEFORM_WEIGHT, _INSISTENCE = 2, 4
@@ -39,15 +32,13 @@ def _steps(job: Job) -> int:
 def _image_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> Gradient:
     problem, model = job.problem, surrogate.surrogate
     if "soft backward pass" in used:
-        model = model.softened(0.5)
+        model = model.softened()
     if "feature mixing" in used:
         gradient = mixed_gradient(problem, [model], strength=0.55)
     else:
         gradient = gradient_of(problem, [model])
     if "warps" in used:
         gradient = through(partial(warped, problem.noise), gradient)
-    if "noise" in used:
-        gradient = with_gaussian_noise(problem, gradient, problem.ball.epsilon)
     return lambda z: normalise(gradient(z))
 
 
@@ -55,7 +46,7 @@ def _audio_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> G
     """A loud clip takes all of ε to fool even a surrogate. So after a third of the steps, one that
     is not fooled gives its exact gradient at the iterate itself, and that counts for more."""
     problem, exact, step = job.problem, surrogate.surrogate, count()
-    soft = exact.softened(0) if "soft backward pass" in used else exact
+    soft = exact.softened() if "soft backward pass" in used else exact
     weight = _WAVEFORM_WEIGHT if surrogate.domain == "time" and "waveform weight" in used else 1
 
     def gradient(z: Tensor) -> Tensor:
@@ -73,7 +64,7 @@ def _audio_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> G
 
 
 # For each kind: a surrogate's gradient, the momentum's decay, and the first and last α / ε.
-_PLANS = {IMAGE: (_image_gradient, 1.0, 0.5, 0.15), AUDIO: (_audio_gradient, 0.85, 1.0, 0.0)}
+_PLANS = {IMAGE: (_image_gradient, 1.0, 0.5, 0.15), AUDIO: (_audio_gradient, 0.9, 1.0, 0.0)}
 
 
 def method(without: Collection[str] = ()) -> Method:
