@@ -76,7 +76,8 @@ def test_it_spends_its_budget_over_all_the_surrogates(kind, gradients):
 @pytest.mark.parametrize(
     ("kind", "name"), [(kind, name) for kind, names in ours.INGREDIENTS.items() for name in names]
 )
-def test_the_ablation_really_removes_an_ingredient(kind, name):
+def test_the_ablation_really_removes_an_ingredient(kind, name, fetch):
+    fetch("resnet18")
     settings = Settings.of(kind, "crossband", device="cpu", gradients=8)
     panel = Panel.load(settings, "resnet18" if kind == IMAGE else None, [])
     run, other = (Run(settings, panel, SAMPLES[kind][:1]) for _ in range(2))
