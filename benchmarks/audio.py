@@ -36,6 +36,6 @@ def main(arguments: Namespace) -> None:
     tables = [
         transfer.contest("lead", own, {"AIE": Trial("aie", PAIR)}, COLUMNS),
         transfer.against_cost("methods", series, COLUMNS),
-        transfer.ablation(AUDIO, own, COLUMNS, AIMS),
+        transfer.ablation("ablation", AUDIO, own, COLUMNS, AIMS),
     ]
     transfer.run(study, about, tables, arguments)

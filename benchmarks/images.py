@@ -1,4 +1,7 @@
-"""Crossband's own attack against the others. Tables: lead, methods, ten, strongest, ablation."""
+"""Crossband's own attack against the others.
+
+Tables: lead, methods, ten, strongest, ablation (with 10 gradients) and ablation40.
+"""
 
 from __future__ import annotations
 
@@ -66,7 +69,8 @@ def main(arguments: Namespace) -> None:
             "ten", own.at(gradients=10), {"MI": trial("mi"), "DI": trial("di")}, columns
         ),
         transfer.contest("strongest", own.at(gradients=200), metassa | peers, columns),
-        transfer.ablation(IMAGE, own.at(gradients=10), columns),  # more leave few victims standing
+        transfer.ablation("ablation", IMAGE, own.at(gradients=10), columns),
+        transfer.ablation("ablation40", IMAGE, own, columns),
     ]
     tables = [replace(table, name=f"{table.name}-{source}") for table in tables]
     study.warm_up(own.at(gradients=4))

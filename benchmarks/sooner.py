@@ -45,6 +45,7 @@ def main(arguments: Namespace) -> None:
         "MetaSSA": Settings.of(IMAGE, "metassa"),
         "Crossband, 40": Settings.of(IMAGE, "crossband"),
         "Crossband, 20": Settings.of(IMAGE, "crossband", gradients=20),
+        "Crossband, 10": Settings.of(IMAGE, "crossband", gradients=10),
     }.items():
         time = _each(partial(by_us, settings, panel), batches)
         row(title, f"{time:.3g}", f"{peer / time:.2f}×")

@@ -72,17 +72,17 @@ def contest(name: str, own: Trial, rivals: Mapping[str, Trial], columns: Columns
 
 
 def ablation(
-    kind: Kind, whole: Trial, columns: Columns, aims: Mapping[str, str] | None = None
+    name: str, kind: Kind, whole: Trial, columns: Columns, aims: Mapping[str, str] | None = None
 ) -> Exhibit:
     """An ingredient is judged on the column that `aims` names for it, or else on the first."""
     rows, measures = [Row("whole", whole)], []
-    for name in ours.INGREDIENTS[kind]:
-        trial = replace(whole, variant=f"no {name}", entry=ours.method([name]))
-        column = (aims or {}).get(name, next(iter(columns)))
-        rows.append(Row(f"without {name}", trial))
-        measures.append(gain(f"{name}: {column}", whole, trial, columns[column]))
+    for part in ours.INGREDIENTS[kind]:
+        trial = replace(whole, variant=f"no {part}", entry=ours.method([part]))
+        column = (aims or {}).get(part, next(iter(columns)))
+        rows.append(Row(f"without {part}", trial))
+        measures.append(gain(f"{part}: {column}", whole, trial, columns[column]))
     claim = Claim("Each ingredient earns its place.", measures)
-    return rate_table("table-ablation", "Ablation", rows, columns, [claim])
+    return rate_table(f"table-{name}", "Ablation", rows, columns, [claim])
 
 
 def run(study: Study, about: str, exhibits: Sequence[Exhibit], arguments: Namespace) -> None:
