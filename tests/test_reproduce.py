@@ -1,5 +1,6 @@
 import csv
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from crossband import InputError, datasets, models
 from crossband.cli import main
 from crossband.errors import ModelUnavailableError
 from crossband.media import AUDIO, IMAGE
+from crossband.methods import METHODS
 from crossband.models import MODELS, Classifier
 from crossband.reproduction.exhibit import Finding
 from crossband.reproduction.image_figures import frechet_distance
@@ -102,6 +104,18 @@ def test_an_interrupted_run_reports_what_it_has_and_resumes(images, tmp_path, at
     assert sorted(attacks) == whole
     assert len({(tmp_path / f / "report.md").read_bytes() for f in ("whole", "cut")}) == 1
     assert main([*words, str(tmp_path / "cut"), "--seed", "1"]) == 2
+
+
+def test_only_a_revised_method_is_run_again(images, tmp_path, attacks, monkeypatch):
+    options = {"tables": "fig3", "surrogates": "inception_v3", "limit": 1, "progress": False}
+    crossband.reproduce("metassa", images, tmp_path / "out", **options)
+    revised = attacks[-1][0]
+    first = [attack for attack in attacks if attack[0] == revised]
+    assert len(first) < len(attacks)
+    attacks.clear()
+    monkeypatch.setitem(METHODS, revised, replace(METHODS[revised], revision=1))
+    crossband.reproduce("metassa", images, tmp_path / "out", **options)
+    assert attacks == first
 
 
 def test_aies_tables_agree_with_attacks_on_the_same_clips(data, tmp_path):

@@ -45,3 +45,4 @@ class Method:
     domain: Domain | None = None  # the one domain whose surrogates it consults
     least_surrogates: int = 1
     steps: Callable[[Job], int] = lambda job: job.steps
+    revision: int = 0  # raised whenever the recipe changes, so that a study attacks again

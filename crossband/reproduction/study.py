@@ -118,6 +118,8 @@ class Study:
         """The same for trials that spell out a default and those that leave it out."""
         settings = self._settings(trial)
         values = [f"{n}={getattr(settings, n):g}" for n in ("epsilon", *settings.entry.options)]
+        if settings.entry.revision:
+            values.append(f"revision={settings.entry.revision}")
         return " ".join(filter(None, [trial.method, trial.variant, *trial.surrogates, *values]))
 
     def _file(self, trial: Trial, example: Example) -> Path:
