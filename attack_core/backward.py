@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 _ADDITIONS = (torch.add, Tensor.add, Tensor.add_)
-_BRANCH_SHARE, _LONGEST_BRANCH, _SHARPNESS = 0.5, 64, 3
+_BRANCH_SHARE, _LONGEST_BRANCH, _SHARPNESS = 0.5, 64, 3.5
 _STAIRS = {"round", "floor", "ceil", "trunc", "sign", "sgn", "floor_divide", "__floordiv"}
 _STAIRS |= {"fake_quantize_per_tensor_affine", "fake_quantize_per_channel_affine"}
 _EXITS = {"numpy", "__array__", "tolist"}
@@ -25,11 +25,16 @@ def straight_through(value: Tensor, like: Tensor) -> Tensor:
 
 
 class _Relu(torch.autograd.Function):
-    """ReLU, with the derivative of softplus."""
+    """ReLU, with the derivative of a softplus as wide as each row's features.
+
+    A ReLU network is the same at any scale. With a fixed width, small features would all pass half.
+    """
 
     @staticmethod
     def forward(context: Any, x: Tensor, inplace: bool) -> Tensor:
-        context.save_for_backward((_SHARPNESS * x).sigmoid_())
+        norm = torch.linalg.vector_norm(x, dim=tuple(range(1, x.ndim)), keepdim=True)
+        sharpness = _SHARPNESS * x.shape[1:].numel() ** 0.5 / norm
+        context.save_for_backward((x * sharpness.nan_to_num_(posinf=0)).sigmoid_())
         if inplace:
             context.mark_dirty(x)
         return F.relu(x, inplace)

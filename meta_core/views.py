@@ -25,3 +25,10 @@ def warped(noise: Noise, images: Tensor) -> Tensor:
     grid = F.interpolate(mesh, images.shape[2:], mode="bilinear", align_corners=True)
     view = F.grid_sample(images, grid.permute(0, 2, 3, 1), "bilinear", "reflection", True)
     return view * per_row(1 + GAIN * gain, view)
+
+
+def faded(noise: Noise, clean: Tensor, images: Tensor) -> Tensor:
+    """With a random share of the perturbation. A victim unlike the surrogate feels only part of
+    it, so it has to work at every strength."""
+    share = send(noise.choices(len(images), 1), images.device)
+    return clean.lerp(images, per_row(share, images))

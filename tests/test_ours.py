@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 from attack_core.backward import Soft
 from attack_core.gradient import gradient_of, normalise
+from attack_core.noise import Noise
 from crossband.media import AUDIO, IMAGE
 from crossband.methods import ours
 from crossband.panel import Panel
@@ -15,6 +16,7 @@ from crossband.run import Run
 from crossband.settings import Settings
 from meta_core.blocks import Tapped
 from meta_core.mixing import Mixer
+from meta_core.views import faded
 from tests.helpers import image_net, rand
 from tests.test_methods import SAMPLES, start
 
@@ -26,8 +28,17 @@ def test_a_softened_relu_keeps_its_output_and_takes_the_derivative_of_softplus(i
     first, _, last = model.model
     soft = model.softened()(x.requires_grad_())
     assert torch.equal(soft, model(x))
-    expected = torch.autograd.grad(last(F.softplus(first(x), beta=3)).sum(), x)
-    assert_close(torch.autograd.grad(soft.sum(), x), expected)
+    spread = first(x).detach().square().mean(dim=1, keepdim=True).sqrt()
+    smooth = last(spread * F.softplus(first(x) / spread, beta=3.5))
+    assert_close(torch.autograd.grad(soft.sum(), x), torch.autograd.grad(smooth.sum(), x))
+
+
+@pytest.mark.parametrize("scale", [1e-3, 0.1, 300])
+def test_the_soft_gradient_is_the_same_whatever_the_scale_of_the_features(scale):
+    x = torch.cat([rand(2, 3, 4, 4) - 0.5, torch.zeros(1, 3, 4, 4)]).requires_grad_()
+    with Soft():
+        outputs = F.relu(x), F.relu(scale * x) / scale
+    assert_close(*(torch.autograd.grad(output.sum(), x) for output in outputs))
 
 
 JOINS = {
@@ -65,6 +76,14 @@ def test_mixing_is_the_same_within_any_memory_budget():
     assert 0 < sum(f.nbytes for part in tight.features for f in part.values()) <= 4000
     assert len(tight.features[0]) < len(roomy.features[0])
     assert torch.equal(tight(z, draws), roomy(z, draws))
+
+
+def test_fading_keeps_a_share_of_the_perturbation_that_is_each_examples_own():
+    clean = rand(64, 3, 4, 4)
+    change = faded(Noise(clean, 0), clean, clean + 0.5) - clean
+    shares = 2 * change[:, :1, :1, :1]
+    assert_close(change, 0.5 * shares.expand_as(clean))
+    assert 0 <= shares.min() < 0.1 and 0.9 < shares.max() <= 1
 
 
 @pytest.mark.parametrize(("kind", "gradients"), [(AUDIO, 60), (IMAGE, 40)], ids=["audio", "image"])

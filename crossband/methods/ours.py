@@ -16,10 +16,10 @@ from crossband.media import AUDIO, IMAGE
 from crossband.methods.method import Job, Method
 from crossband.models import Classifier
 from meta_core.mixing import mixed_gradient
-from meta_core.views import warped
+from meta_core.views import faded, warped
 
 INGREDIENTS = {
-    IMAGE: ("warps", "soft backward pass", "feature mixing", "long steps"),
+    IMAGE: ("warps", "fading", "soft backward pass", "feature mixing", "long steps"),
     AUDIO: ("delays", "soft backward pass", "waveform weight", "insistence", "long steps"),
 }
 _WAVEFORM_WEIGHT, _INSISTENCE = 2, 4
@@ -39,6 +39,8 @@ def _image_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> G
         gradient = gradient_of(problem, [model])
     if "warps" in used:
         gradient = through(partial(warped, problem.noise), gradient)
+    if "fading" in used:
+        return lambda z: normalise(gradient(faded(problem.noise, problem.ball.centre, z)))
     return lambda z: normalise(gradient(z))
 
 
@@ -64,7 +66,7 @@ def _audio_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> G
 
 
 # For each kind: a surrogate's gradient, the momentum's decay, and the first and last α / ε.
-_PLANS = {IMAGE: (_image_gradient, 1.0, 0.5, 0.15), AUDIO: (_audio_gradient, 0.9, 1.0, 0.0)}
+_PLANS = {IMAGE: (_image_gradient, 1.0, 1.0, 1.0), AUDIO: (_audio_gradient, 0.9, 1.0, 0.0)}
 
 
 def method(without: Collection[str] = ()) -> Method:
@@ -83,7 +85,5 @@ def method(without: Collection[str] = ()) -> Method:
         return ascend(job.problem, Momentum(mu=mu), gradient, lambda _: next(sizes), steps)
 
     about = "our own attack, from neither paper: random views through a softened network"
-    kinds = (AUDIO, IMAGE)
-    return Method(
-        "Crossband (ours)", kinds, about, recipe, _steps, ("gradients",), True, steps=_steps
-    )
+    title, kinds, options = "Crossband (ours)", (AUDIO, IMAGE), ("gradients",)
+    return Method(title, kinds, about, recipe, _steps, options, True, steps=_steps, revision=1)
