@@ -28,7 +28,6 @@ def warped(noise: Noise, images: Tensor) -> Tensor:
 
 
 def faded(noise: Noise, clean: Tensor, images: Tensor) -> Tensor:
-    """With a random share of the perturbation. A victim unlike the surrogate feels only part of
-    it, so it has to work at every strength."""
+    """With a random share of the perturbation, which must then work at every strength."""
     share = send(noise.choices(len(images), 1), images.device)
     return clean.lerp(images, per_row(share, images))

@@ -39,9 +39,8 @@ def _image_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> G
         gradient = gradient_of(problem, [model])
     if "warps" in used:
         gradient = through(partial(warped, problem.noise), gradient)
-    if "fading" in used:
-        return lambda z: normalise(gradient(faded(problem.noise, problem.ball.centre, z)))
-    return lambda z: normalise(gradient(z))
+    fade, clean = "fading" in used, problem.ball.centre
+    return lambda z: normalise(gradient(faded(problem.noise, clean, z) if fade else z))
 
 
 def _audio_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> Gradient:
