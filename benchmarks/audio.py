@@ -22,7 +22,7 @@ COLUMNS = {
     "Res18F": PAIR[1:],
     "Surrogates": PAIR,
 }
-OTHERS = ["fgsm", "ifgsm", "sini", "gra", "svre", "adaea", "cwa"]
+OTHERS = ["fgsm", "ifgsm", "sini", "gra", "svre", "adaea", "cwa", "time-only", "frequency-only"]
 OTHERS += [name + base for base in ("", "-ni", "-emi", "-vmi") for name in ("ie", "aie")]
 AIMS = {"waveform weight": "Time victims", "insistence": "Surrogates"}
 

@@ -1,6 +1,6 @@
 """Crossband's own attack against the others.
 
-Tables: lead, methods, ten, strongest, ablation (with 10 gradients) and ablation40.
+Tables: lead, methods, variants, ten, strongest, ablation (with 10 gradients) and ablation40.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from crossband.settings import batch_size
 VICTIMS = ("inception_v3", "inception_v4", "inception_resnet_v2", "resnet50", "vit_b16")
 OTHERS = ["fgsm", "ifgsm", "mi", "ni", "di", "ti", "si", "sini", "emi", "vmi", "admix", "gra"]
 OTHERS += ["s2i", "afm", "lf-afm", "metassa"]
+VARIANTS = [name for name, each in METHODS.items() if each.kinds == (IMAGE,) and name not in OTHERS]
 
 
 def _peer(build: Any, surrogate: str, gradients: int, copies: int) -> Trial:
@@ -56,15 +57,18 @@ def main(arguments: Namespace) -> None:
     trial = Block((source,), admix_pool(data)).trial
     own, metassa = trial("crossband"), {"MetaSSA": trial("metassa")}
 
-    series = {"Crossband": [own.at(gradients=budget) for budget in (5, 10, 20, 40)]}
-    series |= {METHODS[name].title: [trial(name)] for name in OTHERS}
+    def series(names: list[str]) -> dict[str, list[Trial]]:
+        ours = {"Crossband": [own.at(gradients=budget) for budget in (5, 10, 20, 40)]}
+        return ours | {METHODS[name].title: [trial(name)] for name in names}
+
     peers = {
         "BSR": _peer(torchattack.BSR, source, 200, 20),
         "DeCoWA": _peer(torchattack.DeCoWA, source, 400, 2),
     }
     tables = [
         transfer.contest("lead", own, metassa, columns),
-        transfer.against_cost("methods", series, columns),
+        transfer.against_cost("methods", series(OTHERS), columns),
+        transfer.against_cost("variants", series(["metassa", *VARIANTS]), columns),
         transfer.contest(
             "ten", own.at(gradients=10), {"MI": trial("mi"), "DI": trial("di")}, columns
         ),
