@@ -33,7 +33,7 @@ __all__ = [
     "reproduce",
     "train",
 ]
-__version__ = "0.2.3"
+__version__ = "0.2.4"
 
 _HOMES = {
     "attack": "api",
