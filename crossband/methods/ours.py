@@ -64,8 +64,8 @@ def _audio_gradient(job: Job, surrogate: Classifier, used: Collection[str]) -> G
     return gradient
 
 
-# For each kind: a surrogate's gradient, the momentum's decay, and the first and last α / ε.
-_PLANS = {IMAGE: (_image_gradient, 1.0, 1.0, 1.0), AUDIO: (_audio_gradient, 0.9, 1.0, 0.0)}
+# For each kind: a surrogate's gradient, the momentum's decay, and the last α / ε. The first is 1.
+_PLANS = {IMAGE: (_image_gradient, 1.0, 1.0), AUDIO: (_audio_gradient, 0.9, 0.0)}
 
 
 def method(without: Collection[str] = ()) -> Method:
@@ -73,9 +73,9 @@ def method(without: Collection[str] = ()) -> Method:
 
     def recipe(job: Job) -> Iterator[Step]:
         kind, steps = job.surrogates[0].kind, _steps(job)
-        used, (gradient_for, mu, first, last) = set(INGREDIENTS[kind]) - set(without), _PLANS[kind]
+        used, (gradient_for, mu, last) = set(INGREDIENTS[kind]) - set(without), _PLANS[kind]
         each = [gradient_for(job, surrogate, used) for surrogate in job.surrogates]
-        shares = torch.linspace(first, last, steps) * ("long steps" in used)
+        shares = torch.linspace(1, last, steps) * ("long steps" in used)
         sizes = iter((job.problem.ball.epsilon * shares.clamp(min=1 / steps)).tolist())
 
         def gradient(z: Tensor) -> Tensor:
