@@ -7,7 +7,6 @@ from argparse import Namespace
 from attack_core.device import best_device
 from benchmarks import transfer
 from crossband.media import AUDIO
-from crossband.methods import METHODS
 from crossband.reproduction.audio_paper import FREQUENCY, PAIR, TIME, open_study, unseen
 from crossband.reproduction.study import Trial
 
@@ -31,8 +30,7 @@ def main(arguments: Namespace) -> None:
     data, out = arguments.data / arguments.sounds, arguments.out / "aie"
     study, about = open_study(data, out, "report", arguments.limit, 0, best_device())
     own = Trial("crossband", PAIR)
-    series = {"Crossband": [own.at(gradients=budget) for budget in (10, 20, 60)]}
-    series |= {METHODS[name].title: [Trial(name, PAIR)] for name in OTHERS}
+    series = transfer.field(own, (10, 20, 60), (Trial(name, PAIR) for name in OTHERS))
     tables = [
         transfer.contest("lead", own, {"AIE": Trial("aie", PAIR)}, COLUMNS),
         transfer.against_cost("methods", series, COLUMNS),

@@ -8,6 +8,7 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -57,18 +58,15 @@ def main(arguments: Namespace) -> None:
     trial = Block((source,), admix_pool(data)).trial
     own, metassa = trial("crossband"), {"MetaSSA": trial("metassa")}
 
-    def series(names: list[str]) -> dict[str, list[Trial]]:
-        ours = {"Crossband": [own.at(gradients=budget) for budget in (5, 10, 20, 40)]}
-        return ours | {METHODS[name].title: [trial(name)] for name in names}
-
+    series = partial(transfer.field, own, (5, 10, 20, 40))
     peers = {
         "BSR": _peer(torchattack.BSR, source, 200, 20),
         "DeCoWA": _peer(torchattack.DeCoWA, source, 400, 2),
     }
     tables = [
         transfer.contest("lead", own, metassa, columns),
-        transfer.against_cost("methods", series(OTHERS), columns),
-        transfer.against_cost("variants", series(["metassa", *VARIANTS]), columns),
+        transfer.against_cost("methods", series(map(trial, OTHERS)), columns),
+        transfer.against_cost("variants", series(map(trial, ["metassa", *VARIANTS])), columns),
         transfer.contest(
             "ten", own.at(gradients=10), {"MI": trial("mi"), "DI": trial("di")}, columns
         ),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
@@ -12,7 +12,7 @@ from statistics import fmean
 from matplotlib.figure import Figure
 
 from crossband.media import Kind
-from crossband.methods import ours
+from crossband.methods import METHODS, ours
 from crossband.numbers import listed
 from crossband.reproduction import publish
 from crossband.reproduction.charts import COLOURS
@@ -44,6 +44,12 @@ def _with_costs(
     panels[0].set_ylabel(f"Victims misclassified (%), on {len(examples)} examples")
     panels[1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
     return replace(content, figure=figure)
+
+
+def field(own: Trial, budgets: Iterable[int], others: Iterable[Trial]) -> dict[str, list[Trial]]:
+    """Series for `against_cost`: our attack at each of `budgets`, and a point for each other."""
+    curve = [own.at(gradients=budget) for budget in budgets]
+    return {"Crossband": curve} | {METHODS[trial.method].title: [trial] for trial in others}
 
 
 def against_cost(
