@@ -51,11 +51,13 @@ def test_compare_and_sweep(attacked):
 
 def test_stepping_through_with_the_keyboard(attacked):
     attacked.open("Step through")
-    attacked.panel.get_by_label("range slider for Moment").press("End")
+    slider = attacked.panel.get_by_label("range slider for Moment")
+    slider.click(trial=True)  # waits for it to settle: Gradio sets its value a frame after it shows
+    slider.press("End")
     expect(attacked.panel.get_by_role("heading", name="Step 10")).to_be_visible()
     last = attacked.panel.locator('.explorer tr[data-model="astf"] [data-column="Adversarial"]')
     assert last.inner_text() == attacked.column("Adversarial")["astf"]
-    attacked.panel.get_by_label("range slider for Moment").press("ArrowLeft")
+    slider.press("ArrowLeft")
     expect(attacked.panel.get_by_role("heading", name="Step 9")).to_be_visible()
 
 
