@@ -17,6 +17,7 @@ from crossband.base.errors import InputError
 
 _SPEC = "a name from `crossband models`, timm:NAME, hf:REPO, file.py:function, .onnx or .pt2"
 _METHOD = "a name from `crossband methods`, or file.py:function"
+_LABEL_OFFSET = "added to numeric labels: -1 if they count from 1"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -178,7 +179,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     add("--out", required=True, metavar="DIR", help="folder for the results; a run there resumes")
     add("--method", metavar="NAME", help=f"{_METHOD} (default: aie or metassa)")
     add("--label", metavar="CLASS", help="true class or text (default: from folders or a table)")
-    add("--label-offset", metavar="K", help="added to numeric labels: -1 if they count from 1")
+    add("--label-offset", metavar="K", help=_LABEL_OFFSET)
     add("--target", metavar="CLASS", help="class or phrase to reach (default: any wrong one)")
     add("--overwrite", action="store_true", help="replace earlier results in DIR")
     if chosen == "attack":
@@ -189,7 +190,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     add("--out", required=True, metavar="DIR", help="folder for the table; a run there resumes")
     add("--methods", required=True, metavar="A,B", help=f"each: {_METHOD}")
     add("--limit", metavar="N", help="use a random N of the files")
-    add("--label-offset", metavar="K", help="added to numeric labels: -1 if they count from 1")
+    add("--label-offset", metavar="K", help=_LABEL_OFFSET)
     add("--target", metavar="CLASS", help="class to reach (default: any wrong class)")
     if chosen == "table":
         _add_attack_options(add)
@@ -205,7 +206,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     add("--preset", choices=("quick", "thorough"), help="how hard to try (default: quick)")
     add("--limit", metavar="N", help="audit a random N of the files")
     add("--classes", metavar="A,B", help="the model's class names in order, or a file of them")
-    add("--label-offset", metavar="K", help="added to numeric labels: -1 if they count from 1")
+    add("--label-offset", metavar="K", help=_LABEL_OFFSET)
     add("--size", metavar="WxH", help="image size that the model takes (default: worked out)")
     add("--sample-rate", metavar="HZ", help="rate that the model takes (default: worked out)")
     add("--seconds", metavar="S", help="clip length that the model takes (default: worked out)")

@@ -64,7 +64,7 @@ def browser(require):
 @pytest.fixture(scope="session")
 def url():
     """The app, with models and methods of the user's own."""
-    models = f"{audit_models.__file__}:build,{own.__file__}:slow"
+    models = f"{audit_models.__file__}:build,{own.__file__}:slow,{own.__file__}:Pitch"
     methods = f"{own.__file__}:one_step,{own.__file__}:endless"
     with served("--models", models, "--method", methods) as (address, _):
         yield address

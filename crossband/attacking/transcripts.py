@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import sumprod
 from typing import Literal
 
 from crossband.attacking.verdicts import Role, Status
@@ -81,9 +82,9 @@ class WordTally:
     @classmethod
     def of(cls, transcripts: Iterable[Transcripts]) -> WordTally:
         each = list(transcripts)
-        total = sum(t.words for t in each)
+        total = sum(counts := [t.words for t in each])
         before, after, noise = (
-            sum(t.words * t.wer(version) for t in each) / max(total, 1) for version in VERSIONS
+            sumprod(counts, [t.wer(version) for t in each]) / max(total, 1) for version in VERSIONS
         )
         fooled = sum(t.status == "fooled" for t in each)
         by_noise = sum(t.noise_status == "fooled" for t in each)

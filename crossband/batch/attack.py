@@ -1,6 +1,7 @@
 """`crossband.attack`: from files to a report."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from copy import replace
@@ -25,8 +26,11 @@ from crossband.batch.outputs import ResultFolder
 from crossband.media import AUDIO, Medium, Sample, datasets
 from crossband.media.datasets import Data
 from crossband.methods import METHODS, MethodSpec
+from crossband.models.speech import Recogniser
 from crossband.storage import files
 from crossband.storage.folder import OutputFolder
+
+type _Numbered = tuple[int, Sample]
 
 
 def _only_medium(method: MethodSpec | None) -> Medium | None:
@@ -45,11 +49,11 @@ def _first_readable(data: Data, settings: Settings) -> Sample:
 
 
 @dataclass
-class _Attack[Label: (int, str)]:
+class _Attack[Label, Lined: Roles[Any]](ABC):
     """One call's files, each with its label. What cannot be attacked goes to `skipped`."""
 
     settings: Settings
-    lineup: Roles[Any]
+    lineup: Lined
     paths: Sequence[Path]
     labels: Sequence[Label | None]
     target: Label | None
@@ -73,24 +77,16 @@ class _Attack[Label: (int, str)]:
             "target": self.target,
         }
 
-    def _run(self, indices: Sequence[int], samples: Sequence[Sample]) -> Run | SpeechRun:
-        labels: list[Any] = [self.labels[index] for index in indices]
-        target: Any = self.target
-        if isinstance(self.lineup, Lineup):
-            return Run(self.settings, self.lineup, samples, labels, target)
-        return SpeechRun(self.settings, self.lineup, samples[0], labels[0], target)
+    @abstractmethod
+    def _run(self, indices: Sequence[int], samples: Sequence[Sample]) -> Run | SpeechRun: ...
 
-    def _batches(self, usable: Iterable[tuple[int, Sample]]) -> Iterator[Sequence[Any]]:
-        if isinstance(self.lineup, Lineup):
-            return in_batches(usable, self.settings.device, lambda pair: pair[1])
+    def _batches(self, usable: Iterable[_Numbered]) -> Iterator[Sequence[_Numbered]]:
         return ([pair] for pair in usable)
 
     def check(self, index: int, sample: Sample) -> None:
-        spoken = not isinstance(self.lineup, Lineup)
-        if spoken or self.target is not None or self.settings.snr is not None:
-            self._run([index], [sample]).check()
+        self._run([index], [sample]).check()
 
-    def _usable(self, indices: Iterable[int], task: channel.Task) -> Iterator[tuple[int, Sample]]:
+    def _usable(self, indices: Iterable[int], task: channel.Task) -> Iterator[_Numbered]:
         for index in indices:
             path = self.paths[index]
             try:
@@ -115,6 +111,25 @@ class _Attack[Label: (int, str)]:
                 task.advance(len(batch))
 
 
+class _OnClasses(_Attack[int, Lineup]):
+    def _run(self, indices: Sequence[int], samples: Sequence[Sample]) -> Run:
+        labels = [self.labels[index] for index in indices]
+        return Run(self.settings, self.lineup, samples, labels, self.target)
+
+    def _batches(self, usable: Iterable[_Numbered]) -> Iterator[Sequence[_Numbered]]:
+        return in_batches(usable, self.settings.device, lambda pair: pair[1])
+
+    def check(self, index: int, sample: Sample) -> None:
+        if self.target is not None or self.settings.snr is not None:  # or else no file differs
+            super().check(index, sample)
+
+
+class _OnSpeech(_Attack[str, Roles[Recogniser]]):
+    def _run(self, indices: Sequence[int], samples: Sequence[Sample]) -> SpeechRun:
+        (index,), (clip,) = indices, samples
+        return SpeechRun(self.settings, self.lineup, clip, self.labels[index], self.target)
+
+
 def _listed(data: Data) -> tuple[list[Path], list[Skipped]]:
     return [item.path for item in data.items], [Skipped(s.name, s.reason) for s in data.skipped]
 
@@ -127,7 +142,7 @@ def _of_classes(
     offset: int,
     target: str | int | None,
     options: dict[str, Any],
-) -> _Attack[int]:
+) -> _OnClasses:
     settings = Settings.of(data.medium, **options)
     first = _first_readable(data, settings)  # so that a refusal waits for no model
     lineup = Lineup.load(settings, surrogates, victims, first.format).for_method(settings)
@@ -140,7 +155,7 @@ def _of_classes(
         lineup, notes = replace(lineup, classes=matched.classes), [*notes, matched.note or ""]
     stated = {**settings.as_dict(), **lineup.as_dict(given, goal), "label_offset": offset}
     paths, skipped = _listed(data)
-    return _Attack(settings, lineup, paths, labels, goal, first, skipped, stated, notes)
+    return _OnClasses(settings, lineup, paths, labels, goal, first, skipped, stated, notes)
 
 
 def _of_speech(
@@ -151,7 +166,7 @@ def _of_speech(
     offset: int,
     target: str | int | None,
     options: dict[str, Any],
-) -> _Attack[str]:
+) -> _OnSpeech:
     if offset:
         raise InputError("a label offset shifts numbered classes, and speech has none")
     if data.medium != AUDIO:
@@ -161,7 +176,9 @@ def _of_speech(
     texts = [given or (item.label if data.source == "transcripts" else None) for item in data.items]
     stated, first = plan.as_dict() | {"label": given}, _first_readable(data, settings)
     (paths, skipped), notes = _listed(data), list(data.notes)
-    return _Attack(settings, plan.lineup, paths, texts, plan.target, first, skipped, stated, notes)
+    return _OnSpeech(
+        settings, plan.lineup, paths, texts, plan.target, first, skipped, stated, notes
+    )
 
 
 @torch.inference_mode(False)

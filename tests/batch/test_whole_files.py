@@ -15,22 +15,10 @@ from torch import nn
 import crossband
 from crossband.cli import main
 from tests.helpers import COFFEE, DOG, integers, tone, write_wav
+from tests.ui import own
+from tests.ui.own import Pitch
 
 ALONE = {"victims": [], "progress": False}
-
-
-class Pitch(nn.Module):
-    """Five seconds at 16 kHz: is there more energy below 1 kHz, or above it?"""
-
-    classes, sample_rate, input_shape = ("low", "high"), 16_000, (80_000,)
-
-    def forward(self, waves):
-        power = torch.fft.rfft(waves.view(len(waves), 80_000)).abs().square()
-        return torch.stack([power[:, :5000].sum(1), power[:, 5000:].sum(1)], dim=1).log1p()
-
-
-def build():
-    return Pitch()
 
 
 def heard(path):
@@ -44,7 +32,7 @@ def stereo(seconds, rate=44_100):
 
 
 def test_a_stereo_clip_goes_through_the_command_to_a_model_with_a_five_second_window(tmp_path):
-    clip, model = write_wav(tmp_path / "in.wav", stereo(5), 44_100), f"{__file__}:build"
+    clip, model = write_wav(tmp_path / "in.wav", stereo(5), 44_100), f"{own.__file__}:Pitch"
     options = ["--method", "mi", "--surrogates", model, "--victims", "none", "--epsilon", "0.004"]
     out = tmp_path / "out"
     assert main(["attack", str(clip), "--out", str(out), *options]) == 0

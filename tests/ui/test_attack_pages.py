@@ -8,6 +8,8 @@ import av
 import numpy as np
 import pillow_heif
 import soundfile
+import soxr
+import torch
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -15,6 +17,7 @@ from crossband.cli import main
 from crossband.lab.examples import TARGETS, examples
 from crossband.media import AUDIO, IMAGE
 from tests.helpers import COFFEE, DOG, JACKHAMMER, integers, tone, write_wav
+from tests.ui.own import Pitch
 
 
 def played(tab, name):
@@ -57,6 +60,21 @@ def test_a_stereo_clip_comes_back_whole(visit, tmp_path, monkeypatch):
     (saved,) = tmp_path.glob("results/*é.wav")
     assert np.array_equal(integers(saved), integers(download))
     assert_still_adversarial(tab, download)
+
+
+def test_a_model_with_a_five_second_window_says_the_same_of_the_download(visit, tmp_path):
+    tab = visit("audio")
+    tab.only("own.py:Pitch")
+    wave = np.stack([tone(44_100, 5, 0.04, 300), tone(44_100, 5, 0.036, 3000)], axis=1)
+    tab.pick(write_wav(tmp_path / "five.wav", wave, 44_100))
+    tab.choose("Method", "Crossband (ours)")
+    tab.set("Gradients", 4)
+    tab.attack()
+    saved, rate = soundfile.read(tab.download(tmp_path), dtype="float32")
+    heard = torch.from_numpy(soxr.resample(saved.mean(axis=1), rate, 16_000))
+    shares = Pitch()(heard[None]).softmax(1)[0]
+    (before,), (after,) = (tab.column(name).values() for name in ("Clean", "Adversarial"))
+    assert before.startswith("low") and after.split() == ["high", f"{shares[1]:.0%}"]
 
 
 def test_a_large_photo_comes_back_whole_and_stays_out_of_the_page(visit, image_models, tmp_path):

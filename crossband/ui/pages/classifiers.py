@@ -29,7 +29,6 @@ from crossband.ui.parts.picker import Choice
 from crossband.ui.server import Server
 from crossband.ui.server.api import download_name
 from crossband.ui.server.orders import Order
-from crossband.ui.server.queues import Stopped
 
 _GUIDE = (
     "The attack follows the surrogates' gradients. If the victims fall too, it has transferred."
@@ -88,17 +87,9 @@ class ClassifierPage(AttackPage[Order]):
     def attack(self, job: Job, order: Order) -> None:
         lab = order.open()
         replay, began = lab.record(), time.monotonic()
-        run, clean, stopped = replay.run, job.memory.resting[self.displays], ""
-        self.restart(job)
-        try:
-            with progress.listening(self._live(job, run, clean)):
-                replay.finish()
-        except Stopped as stop:
-            stopped = str(stop)
-        job.ticket.wrap_up()
+        run, clean = replay.run, job.memory.resting[self.displays]
+        cut_short = self.carry_out(job, run, replay.finish, self._live(job, run, clean))
         if not run.notes:
-            detail = "It had taken no whole step, so nothing has changed."
-            job.show(job.memory.resting | {self.outcome: views.message(stopped, detail)})
             return
 
         (result,) = run.results()
@@ -111,8 +102,7 @@ class ClassifierPage(AttackPage[Order]):
             options = run.settings.as_dict() | lab.lineup.as_dict(lab.labels[0], lab.target)
             shell = command([job.memory.name], self.medium, options)
         else:
-            steps = f"{stopped} after {len(run.notes)} of {run.total_steps} steps"
-            headline, detail, shell = steps, f"{headline} so far. {detail}", ""
+            headline, detail, shell = cut_short, f"{headline} so far. {detail}", ""
         size = 2 * result.clean.nbytes + sum(frame.change.nbytes for frame in replay.frames)
         file = download_name(result), partial(result.format.encode, result.adversarial)
         verdict = {

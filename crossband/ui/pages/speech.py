@@ -32,7 +32,6 @@ from crossband.ui.parts.speech_form import SpeechForm, SpeechOrder
 from crossband.ui.parts.verdicts import Row
 from crossband.ui.server import Server
 from crossband.ui.server.api import download_name
-from crossband.ui.server.queues import Stopped
 from crossband.ui.server.visitors import Visitor
 
 _HEAD = ("Clean", "Adversarial", "Noise control")
@@ -98,18 +97,10 @@ class SpeechPage(AttackPage[SpeechOrder]):
         }
 
     def attack(self, job: Job, order: SpeechOrder) -> None:
-        lab, began, stopped = order.open(), time.monotonic(), ""
+        lab, began = order.open(), time.monotonic()
         (run := lab.run()).check()
-        self.restart(job)
-        try:
-            with progress.listening(self._live(job, run)):
-                run.complete()
-        except Stopped as stop:
-            stopped = str(stop)
-        job.ticket.wrap_up()
+        cut_short = self.carry_out(job, run, run.complete, self._live(job, run))
         if not run.notes:
-            detail = "It had taken no whole step, so nothing has changed."
-            job.show(job.memory.resting | {self.outcome: views.message(stopped, detail)})
             return
 
         result = run.result()
@@ -119,8 +110,7 @@ class SpeechPage(AttackPage[SpeechOrder]):
             options = lab.plan.as_dict() | {"label": run.text}
             shell = command([result.input.name], AUDIO, options, spoken=True)
         else:
-            steps = f"{stopped} after {len(run.notes)} of {run.total_steps} steps"
-            headline, detail, shell = steps, f"So far: {headline}. {detail}", ""
+            headline, detail, shell = cut_short, f"So far: {headline}. {detail}", ""
         file = download_name(result), partial(result.format.encode, result.adversarial)
         verdict = {
             self.pane.status: "",

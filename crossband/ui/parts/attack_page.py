@@ -8,12 +8,15 @@ from typing import Any, Protocol
 
 import gradio as gr
 
+from crossband.attacking.run import BaseRun
+from crossband.base import progress
 from crossband.base.errors import InputError
 from crossband.media import IMAGE, Medium
 from crossband.ui.parts import views
 from crossband.ui.parts.pane import Job, Pane, Updates, Values, Work
 from crossband.ui.parts.picker import Choice, Picker
 from crossband.ui.server import Server
+from crossband.ui.server.queues import Stopped
 from crossband.ui.server.visitors import Visitor
 
 type Download = tuple[str, Callable[[], bytes]]
@@ -56,7 +59,7 @@ class AttackPage[O: Order](ABC):
 
     @abstractmethod
     def attack(self, job: Job, order: O) -> None:
-        """Calls `restart` once it is sure to run, so that a bad setting costs no result."""
+        """Calls `carry_out` once it is sure to run, so that a bad setting costs no result."""
 
     @abstractmethod
     def build_experiments(self) -> None:
@@ -130,7 +133,29 @@ class AttackPage[O: Order](ABC):
         link = job.download(f"Download the adversarial {self.noun}", *file)
         return {self.keepsakes: link + (views.part("command", command) if command else "")}
 
-    def restart(self, job: Job) -> None:
+    def carry_out(
+        self, job: Job, run: BaseRun, steps: Callable[[], object], live: progress.Listener
+    ) -> str:
+        """Takes the run's `steps`, and says how it was cut short, if it was.
+
+        If it took none, the page says so, and there is nothing more to show.
+        """
+        self._restart(job)
+        stopped = ""
+        try:
+            with progress.listening(live):
+                steps()
+        except Stopped as stop:
+            stopped = str(stop)
+        job.ticket.wrap_up()
+        if not run.notes:
+            detail = "It had taken no whole step, so nothing has changed."
+            job.show(job.memory.resting | {self.outcome: views.message(stopped, detail)})
+        return (
+            "" if run.finished else f"{stopped} after {len(run.notes)} of {run.total_steps} steps"
+        )
+
+    def _restart(self, job: Job) -> None:
         """Drops the last attack, and shows what `look` gave."""
         job.memory.kept, job.memory.bytes = None, 0
         job.clear(self._of_attack)
@@ -157,7 +182,7 @@ class AttackPage[O: Order](ABC):
         if job.memory.drawn is not None:  # the same input, seen by other models or otherwise
             job.clear(self.pane.followers)
         job.memory.drawn, job.memory.resting = order.subject, updates
-        self.restart(job)
+        self._restart(job)
 
     def _attack(self, order: O, job: Job) -> None:
         self._look(order, job)

@@ -201,7 +201,12 @@ class Pane:
     ) -> AsyncGenerator[Updates]:
         """The place in the queue, and then what the work shows. What piles up is merged."""
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
-        job = Job(visitor, memory, ticket, work_queue, lambda: loop.call_soon_threadsafe(woken.set))
+
+        def wake() -> None:
+            with suppress(RuntimeError):  # the server is ending, and its loop has closed
+                loop.call_soon_threadsafe(woken.set)
+
+        job = Job(visitor, memory, ticket, work_queue, wake)
         work_queue.submit(ticket, lambda: self._perform(job, work))
         ticket.future.add_done_callback(lambda _: job.wake())
         shown = 0
