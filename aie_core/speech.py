@@ -1,6 +1,10 @@
 """The parts of an attack on speech recognisers, which share neither classes nor frames."""
 
+import math
+from collections.abc import Callable
+
 import torch
+from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -11,7 +15,11 @@ from attack_core.objective import Objective
 
 RATE = 16_000
 _FRAME_SECONDS, _DELAY_SECONDS, _MOST_SECONDS = 0.032, 0.01, 30
-_STRETCHES = (0.925, 0.95, 0.975, 1, 1.025, 1.05, 1.075)  # few: kernels are built for each length
+# In eightieths. They are few, since kernels are built for each length, and have small factors.
+_STRETCHES, _UNSTRETCHED = (75, 77, 78, 80, 81, 84, 88), 80
+
+type Encoder = Callable[[Tensor, Noise | None], Tensor]
+"""Waves to (batch, frames, width). With noise, it may differ a little from call to call."""
 
 
 def as_two_classes(surprise: Model, words: int) -> Model:
@@ -66,13 +74,17 @@ def blurred(noise: Noise, budget: Budget, rate: int, wave: Tensor) -> Tensor:
     A log-Mel spectrogram is moved most cheaply where the clip is faintest, which no other kind of
     model notices. The noise covers those places.
     """
-    sigma = 1.4 * budget.epsilon * max(1, rate / RATE) ** 0.5  # as dense at any rate
-    weaker = budget.centre + 0.6 * (wave - budget.centre) + sigma * noise.normal(wave)
+    sigma = 0.9 * budget.epsilon * max(1, rate / RATE) ** 0.5  # as dense at any rate
+    weaker = budget.centre + 0.8 * (wave - budget.centre) + sigma * noise.normal(wave)
     delay, speed = noise.choices(1, 2)[0].tolist()
     shifted = weaker.roll(round(_DELAY_SECONDS * rate * (2 * delay - 1)), 1)
-    length = round(wave.shape[1] * _STRETCHES[int(speed * len(_STRETCHES))])
-    spectrum = torch.fft.rfft(shifted, norm="forward")
-    return torch.fft.irfft(spectrum, min(length, _MOST_SECONDS * rate), norm="forward")
+    length, stretch = wave.shape[1], _STRETCHES[int(speed * len(_STRETCHES))]
+    if length * stretch > _MOST_SECONDS * rate * _UNSTRETCHED:
+        return shifted
+    unit = next_fast_len(math.ceil(length / _UNSTRETCHED))
+    spectrum = torch.fft.rfft(shifted, unit * _UNSTRETCHED, norm="forward")
+    stretched = torch.fft.irfft(spectrum, unit * stretch, norm="forward")
+    return stretched[:, : length * stretch // _UNSTRETCHED]
 
 
 class Shaping:

@@ -9,7 +9,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from aie_core.speech import MoveFeatures, Shaping, blurred
+from aie_core.speech import Encoder, MoveFeatures, Shaping, blurred
 from attack_core.ascent import Momentum, Step, ascend
 from attack_core.gradient import Gradient, Model, gradient_of, through
 from crossband.media import AUDIO, AudioFormat
@@ -33,7 +33,7 @@ class SpeechSurrogate(Surrogate):
     """A recogniser that is bound to a text. `model` gives two logits: it writes that, or not."""
 
     exact: Model  # the same, cutting no corners
-    features: Model
+    features: Encoder
     writes: Callable[[Tensor], bool]  # whether its pipeline does, for the saved file
 
 
@@ -56,8 +56,9 @@ def _spoil(job: Job) -> Iterator[Step]:
 
     def away(surrogate: SpeechSurrogate, plain: bool) -> Gradient:
         with torch.no_grad():
-            aim = MoveFeatures(surrogate.features(budget.centre), budget.centre)
-        gradient = gradient_of(replace(problem, objective=aim), [surrogate.features])
+            aim = MoveFeatures(surrogate.features(budget.centre, None), budget.centre)
+        noise = None if plain else problem.noise
+        gradient = gradient_of(replace(problem, objective=aim), [lambda z: surrogate.features(z, noise)])
         if plain:
             return lambda z: _WAVEFORM_WEIGHT * shaping(gradient(z))
         varied = through(partial(blurred, problem.noise, budget, rate), gradient)
@@ -71,7 +72,7 @@ def _spoil(job: Job) -> Iterator[Step]:
 
     early = [away(s, False) for s in surrogates if not late or s.domain == "frequency"]
     z = budget.centre
-    for step in stage(early, job.steps - late, 0.3, 0.8, z):
+    for step in stage(early, job.steps - late, 0.3, 0.6, z):
         z = step.z
         yield step
     if late:
@@ -119,8 +120,9 @@ SPOIL = Method(
     "our own attack, from neither paper: turns each encoder's features away from the clean ones",
     _spoil,
     _spoil_cost,
-    (replace(STEPS, defaults={AUDIO: 80}), MASKING),
+    (replace(STEPS, defaults={AUDIO: 60}), MASKING),
     random=True,
+    revision=1,
 )
 DICTATE = replace(
     SPOIL,

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from attack_core.gradient import Model
+from attack_core.noise import Noise
 from crossband.base.errors import InputError
 from crossband.models.hugging_face import standardised
 from crossband.models.speech.network import Network, sharing_weights
@@ -33,7 +34,7 @@ class Ctc(Network):
     def _input(self, waves: Tensor) -> Tensor:
         return self._in_precision(standardised(self.extractor, waves))
 
-    def features(self, waves: Tensor) -> Tensor:
+    def features(self, waves: Tensor, noise: Noise | None = None) -> Tensor:
         return self._lower_layers(self._input(waves)).last_hidden_state.float()
 
     def spelt(self, text: str, samples: int) -> list[int]:

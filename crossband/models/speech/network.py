@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from aie_core.layers import Domain
 from attack_core.device import has_fast_bfloat16
 from attack_core.gradient import Model
+from attack_core.noise import Noise
 from crossband.base import progress
 from crossband.media.audio_files import Wave
 
@@ -93,8 +94,11 @@ class Network(ABC):
         return self._thrifty(wave)["text"]
 
     @abstractmethod
-    def features(self, waves: Tensor) -> Tensor:
-        """What the encoder makes of each frame, as (batch, frames, width)."""
+    def features(self, waves: Tensor, noise: Noise | None = None) -> Tensor:
+        """What the encoder makes of each frame, as (batch, frames, width).
+
+        With `noise`, it may be a slightly different encoder at each call.
+        """
 
     @abstractmethod
     def spelt(self, text: str, samples: int) -> list[int]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torchaudio import functional as audio
 
 from aie_core.layers import Domain
-from aie_core.speech import as_two_classes
+from aie_core.speech import Encoder, as_two_classes
 from attack_core.gradient import Model
 from crossband.base.errors import InputError
 from crossband.media import AUDIO, AudioFormat, Sample
@@ -73,10 +73,9 @@ class Recogniser:
         if not self.network.has_gradient:
             raise InputError(f"{self.name} passes no gradient to its input: use it as a victim")
 
-    def features(self, rate: int) -> Model:
-        """From waves to (batch, frames, width)."""
+    def features(self, rate: int) -> Encoder:
         self._check_gradient()
-        return lambda waves: self.network.features(self._heard(waves, rate))
+        return lambda waves, noise: self.network.features(self._heard(waves, rate), noise)
 
     def check_spelling(self, text: str, seconds: float) -> None:
         """Refuses a text that the model cannot write for a clip of this length."""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from attack_core.gradient import Model
+from attack_core.noise import Noise
 from crossband.base import progress
 from crossband.base.errors import InputError
 from crossband.media.audio_files import Wave
@@ -16,6 +17,7 @@ from crossband.models.hugging_face import whisper_mel
 from crossband.models.speech.network import Network
 
 _DRAFT_TOKENS_PER_SECOND = 8
+_GRAIN, _DROPOUT = 0.05, 0.1  # the first in the extractor's unit of 40 dB
 _LEAST_SECONDS = 5  # on less, the decoder strays far from what it does on all 30
 _SPARE_TOKENS = 6  # for the prompt, a full stop and the end
 
@@ -80,14 +82,24 @@ class Whisper(Network):
         with _encoded.set(_Encoded()):
             return self._thrifty(wave, **options)["text"]
 
-    def _encode(self, waves: Tensor, samples: int) -> Tensor:
-        """The encoder on only the first `samples` of its 30 s, at a fraction of the cost."""
+    def _encode(self, waves: Tensor, samples: int, noise: Noise | None = None) -> Tensor:
+        """The encoder on only the first `samples` of its 30 s, at a fraction of the cost.
+
+        With `noise`, the spectrogram is grainy, and some units of each layer are left out.
+        """
         encoder = self.quick.model.encoder
         mel = whisper_mel(self.extractor, waves, min(samples, self.extractor.n_samples))
+        if noise:
+            mel = mel + _GRAIN * noise.normal(mel)
         states = F.gelu(encoder.conv2(F.gelu(encoder.conv1(self._in_precision(mel))))).mT
         states = states + encoder.embed_positions.weight[: states.shape[1]]
         for layer in encoder.layers:
-            states = layer(states, None)
+            states = states + layer.self_attn(layer.self_attn_layer_norm(states))[0]
+            units = layer.activation_fn(layer.fc1(layer.final_layer_norm(states)))
+            if noise:
+                kept = noise.uniform(units[:, :1]).abs() > _DROPOUT
+                units = units * (kept / (1 - _DROPOUT)).to(units)
+            states = states + layer.fc2(units)
         return encoder.layer_norm(states)
 
     def _decode(self, ids: list[int], states: Tensor) -> Tensor:
@@ -95,8 +107,8 @@ class Whisper(Network):
         decoded = self.quick.model.decoder(tokens, encoder_hidden_states=states, use_cache=False)
         return self.quick.proj_out(decoded.last_hidden_state).float()
 
-    def features(self, waves: Tensor) -> Tensor:
-        return self._encode(waves, waves.shape[1]).float()
+    def features(self, waves: Tensor, noise: Noise | None = None) -> Tensor:
+        return self._encode(waves, waves.shape[1], noise).float()
 
     @torch.no_grad()
     def _prompt(self, clean: Tensor) -> list[int]:
