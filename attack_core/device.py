@@ -1,5 +1,8 @@
 """What the hardware at hand can do, and how much of it an attack may take."""
 
+import ctypes
+import sys
+
 import torch
 from torch import Tensor
 
@@ -7,6 +10,7 @@ from torch import Tensor
 _VALUES_PER_PASS = {"cpu": 1_100_000, "mps": 2_700_000, "cuda": 35_000_000}
 _CUDA_BYTES_PER_VALUE = 1500  # three Inceptions' activations, with room to spare
 _FEATURE_BYTES_PER_VALUE = 360
+_SOFT_PAUSE = 1  # omp_pause_soft
 _BFLOAT16 = ("avx512_bf16", "amx_bf16")
 
 
@@ -37,6 +41,16 @@ def forgo_tf32() -> None:
     The setting belongs to the process, so only a program that owns one calls this, as it starts.
     """
     torch.backends.cudnn.allow_tf32 = False
+
+
+def dismiss_helpers() -> None:
+    """End the threads that torch keeps for the calling one. It starts them again when needed.
+
+    GNU OpenMP keeps a set for every thread that has computed. Once those outnumber the cores, idle
+    or not, they all sleep between two operations, and a small network takes half as long again.
+    """
+    if sys.platform == "linux" and torch.backends.openmp.is_available():
+        ctypes.CDLL(None).omp_pause_resource_all(_SOFT_PAUSE)
 
 
 def _values_per_pass(device: torch.device) -> int:

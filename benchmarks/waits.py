@@ -1,16 +1,21 @@
-"""How long users wait, through the UI, the CLI and the API. The browser shares the machine."""
+"""How long users wait, through the UI, the CLI and the API. The browser shares the machine.
+
+`--tables` picks among aie-audio, crossband-audio, crossband-image, metassa-image and commands.
+"""
 
 import shutil
 import tempfile
 import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import crossband
-from benchmarks.measure import CLIPS, IMAGES, Memory, command, report, seconds
+from benchmarks.measure import CLIPS, IMAGES, Memory, command, header, report, seconds
+from crossband.base import progress
+from crossband.base.numbers import listed
 from crossband.lab.examples import OPENING, examples
 from crossband.lab.speech import spoken_examples
 from crossband.media import AUDIO, IMAGE, Medium
@@ -29,7 +34,12 @@ _STOPWATCH = """(page, [button, marks]) => new Promise(resolve => {
   observer.observe(page, {childList: true, subtree: true, attributeFilter: ["class"]});
   button.click();
 })"""
-_CASES = [(AUDIO, "aie"), (AUDIO, "crossband"), (IMAGE, "crossband"), (IMAGE, "metassa")]
+_CASES = {
+    f"{method}-{medium.name}": (medium, method)
+    for medium, methods in {AUDIO: ("aie", "crossband"), IMAGE: ("crossband", "metassa")}.items()
+    for method in methods
+}
+_READING = 3  # seconds that a visitor spends on the clean predictions
 _MARKS = {
     "first progress": ".message progress",
     "first live verdicts": '[data-column="Adversarial"] .bar',
@@ -38,12 +48,23 @@ _MARKS = {
 _ALL_PLOTS = {AUDIO: '.displays audio[aria-label="Perturbation"]', IMAGE: '[alt="High, after"]'}
 
 
-def _bare(medium: Medium, method: str) -> list[float]:
-    """The seconds that `crossband.attack` takes on each example, with the models warm."""
+def _timed(attack: Callable[[], object]) -> dict[str, float]:
+    ticks = []
+
+    def tick(tasks: Sequence[progress.Task]) -> None:
+        if tasks and tasks[-1].unit == "gradients":
+            ticks.append(time.perf_counter())
+
+    with progress.listening(tick):
+        return {"`crossband.attack`": seconds(attack), "its steps alone": ticks[-1] - ticks[0]}
+
+
+def _bare(medium: Medium, method: str) -> list[dict[str, float]]:
+    """The seconds on each example, with the models warm."""
     epsilon, (first, *others) = OPENING[medium].get("epsilon"), examples(medium)[:4]
     attack = partial(crossband.attack, epsilon=epsilon, progress=False)
     attack(first.path, method="mi", steps=1)
-    return [seconds(partial(attack, e.path, method=method, label=e.label)) for e in others]
+    return [_timed(partial(attack, e.path, method=method, label=e.label)) for e in others]
 
 
 def _in_app(tab: Any, medium: Medium, method: str) -> Iterator[dict[str, float]]:
@@ -54,12 +75,12 @@ def _in_app(tab: Any, medium: Medium, method: str) -> Iterator[dict[str, float]]
     marks = _MARKS | {"all plots": f".results:has(.message.done) {_ALL_PLOTS[medium]}"}
     for example in examples(medium)[1:4]:
         tab.pick(example.title)
-        time.sleep(1)  # a visitor reads the predictions
+        time.sleep(_READING)
         yield tab.panel.evaluate(_STOPWATCH, [tab.button("Attack").element_handle(), marks])
 
 
-def ui() -> None:
-    bare = {case: _bare(*case) for case in _CASES}  # before the app and the browser start
+def ui(cases: Sequence[tuple[Medium, str]]) -> None:
+    bare = {case: _bare(*case) for case in cases}  # before the app and the browser start
     with chromium() as browser:
         began = time.perf_counter()
         with served() as (url, server):
@@ -73,12 +94,13 @@ def ui() -> None:
                 tab.choose("Method", "FGSM")
                 tab.attack()  # the same warming up
                 runs, what = list(_in_app(tab, medium, method)), f"{method} on {medium.name}"
-                report(f"Bare attack: {what}", *alone)
                 for mark in (*_MARKS, "all plots"):
                     if times := [run[mark] for run in runs if mark in run]:
                         report(f"UI: {what}, {mark}", *times)
-                ratios = (run["the verdict"] / own for run, own in zip(runs, alone, strict=True))
-                report(f"UI: {what}, the verdict over the bare attack", *ratios, unit="×")
+                for part in alone[0]:
+                    report(f"Python: {what}, {part}", *(times := [own[part] for own in alone]))
+                    ratios = (run["the verdict"] / t for run, t in zip(runs, times, strict=True))
+                    report(f"UI: {what}, the verdict over {part}", *ratios, unit="×")
             report("UI: the server's peak memory", memory.peak, unit="GB")
 
 
@@ -93,7 +115,7 @@ def speech() -> None:
         memory, tab, runs = Memory(server.pid), Tab(browser, url, "speech"), []
         for path in reversed(list(spoken_examples())):
             tab.pick(path.stem)
-            time.sleep(1)
+            time.sleep(_READING)
             runs.append(
                 tab.panel.evaluate(_STOPWATCH, [tab.button("Attack").element_handle(), marks])
             )
@@ -125,7 +147,10 @@ def cli_and_api() -> None:
     report("API: crossband on one image", seconds(partial(attack, IMAGES[1], method="crossband")))
 
 
-def main(_: Namespace) -> None:
-    print("| Measure | Median (range) |\n| --- | --- |")
-    ui()
-    cli_and_api()
+def main(arguments: Namespace) -> None:
+    chosen = listed(arguments.tables or [*_CASES, "commands"])
+    header("Measure", "Median (range)")
+    if cases := [_CASES[name] for name in chosen if name in _CASES]:
+        ui(cases)
+    if "commands" in chosen:
+        cli_and_api()

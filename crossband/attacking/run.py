@@ -172,12 +172,12 @@ class Run(BaseRun):
         return self._answers([workspace.part for workspace in self.workspaces])
 
     @cached_property
-    def _noise_answers(self) -> Answers:
+    def noise_answers(self) -> Answers:
         return self._answers(self.noisy())
 
     def _verdict(self, name: str, row: int, attacked: Answers) -> Verdict:
         (before, p_before), (noise, p_noise), (after, p_after) = (
-            answers[name][row] for answers in (self.clean_answers, self._noise_answers, attacked)
+            answers[name][row] for answers in (self.clean_answers, self.noise_answers, attacked)
         )
         own = self.lineup.own_classes(name)
         names, aim = (

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import gradio as gr
 
+from attack_core.device import dismiss_helpers
 from crossband.base.errors import InputError
 from crossband.base.numbers import listed, number
 from crossband.ui.pages import about, lesson
@@ -71,6 +72,7 @@ def launch(
     with tempfile.TemporaryDirectory(prefix="crossband-") as folder:
         server = Server(offer, Path(folder), limits)
         app = build(server)
+        dismiss_helpers()
         try:
             app.launch(
                 server_name=host,

@@ -20,11 +20,11 @@ from crossband.media import Sample
 from crossband.reporting import display, wording
 from crossband.reporting.templating import words
 from crossband.ui.parts import verdicts, views
-from crossband.ui.parts.attack_page import AttackPage
+from crossband.ui.parts.attack_page import AttackPage, Look
 from crossband.ui.parts.experiments import Experiments, LastAttack
 from crossband.ui.parts.form import ClassifierForm
 from crossband.ui.parts.live import Refresh
-from crossband.ui.parts.pane import Job, Updates
+from crossband.ui.parts.pane import Job
 from crossband.ui.parts.picker import Choice
 from crossband.ui.server import Server
 from crossband.ui.server.api import download_name
@@ -60,7 +60,7 @@ class ClassifierPage(AttackPage[Order]):
         self.pane.also += [self.form.label, self.form.target]
         Experiments(self, self.form, self.draw_frame)
 
-    def look(self, job: Job, order: Order) -> Updates:
+    def look(self, job: Job, order: Order) -> Look:
         settings = order.settings.changed(method="mi")  # which takes any surrogates
         order, caption = replace(order, settings=settings, target=None), f"Your {self.noun}"
         if job.memory.drawn is None:  # the models may take a while
@@ -73,12 +73,13 @@ class ClassifierPage(AttackPage[Order]):
         # The class boxes are no part of what each attack redraws.
         choices = list(map(words, lab.lineup.classes))
         job.show({box: gr.update(choices=choices) for box in (self.form.label, self.form.target)})
-        return {
+        shown = {
             self.preview: display.player(part.format, part.levels, caption),
             self.outcome: views.message("Ready: press Attack", next(expected, _GUIDE)),
             self.table: table + self._how_picked(order),
             self.displays: self.draw_clean(part),
         }
+        return Look(shown, lambda: run.noise_answers)
 
     def _how_picked(self, order: Order) -> str:
         is_example = any(example.path in order.paths for example in self.examples)
@@ -122,7 +123,7 @@ class ClassifierPage(AttackPage[Order]):
             (result,) = run.results(z, scored=False)
             job.show({self.displays: clean + self.draw_attack(result, live=True)})
 
-        refreshes = Refresh(score, share=0.08, delay=1), Refresh(draw, share=0.02, delay=2)
+        refreshes = Refresh(score, share=0.08, delay=1), Refresh(draw, share=0.02, delay=8)
 
         def listener(_: Sequence[progress.Task]) -> None:
             # MetaSSA's first step is long, so a trial of its inner loop stands in until it ends.

@@ -21,11 +21,11 @@ from crossband.reporting import display, plots, speech
 from crossband.reporting.speech import Heard
 from crossband.ui.pages.audio import changed_signals, signal
 from crossband.ui.parts import experiments, views
-from crossband.ui.parts.attack_page import AttackPage
+from crossband.ui.parts.attack_page import AttackPage, Look
 from crossband.ui.parts.blind_test import BlindTest
 from crossband.ui.parts.experiments import experiment_tab, finding
 from crossband.ui.parts.live import Refresh
-from crossband.ui.parts.pane import Job, Updates, Values, Work
+from crossband.ui.parts.pane import Job, Values, Work
 from crossband.ui.parts.picker import Choice
 from crossband.ui.parts.speech_form import METHODS as OFFERED
 from crossband.ui.parts.speech_form import SpeechForm, SpeechOrder
@@ -83,11 +83,11 @@ class SpeechPage(AttackPage[SpeechOrder]):
         form = SpeechForm({name: METHODS[name].title for name in OFFERED})
         super().__init__(server, form, [Choice(path, path.stem) for path in spoken_examples()])
 
-    def look(self, job: Job, order: SpeechOrder) -> Updates:
+    def look(self, job: Job, order: SpeechOrder) -> Look:
         run = replace(order, options={}).open().run()
         run.check_format()
         part = run.part
-        return {
+        shown = {
             self.preview: display.player(part.format, part.levels, "Your clip"),
             self.outcome: views.message("Ready: press Attack", _GUIDE),
             self.table: _so_far(run, {}),
@@ -95,6 +95,8 @@ class SpeechPage(AttackPage[SpeechOrder]):
                 "Clean", plots.BLUE, part.format, part.levels, part.levels, part.start
             ),
         }
+        models = run.lineup.models.values()
+        return Look(shown, lambda: [model.transcribe(*run.noisy()) for model in models])
 
     def attack(self, job: Job, order: SpeechOrder) -> None:
         lab, began = order.open(), time.monotonic()

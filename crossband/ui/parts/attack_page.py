@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import gradio as gr
 
@@ -21,6 +22,11 @@ from crossband.ui.server.visitors import Visitor
 
 type Download = tuple[str, Callable[[], bytes]]
 """A file's name, and what makes its content if the visitor asks for it."""
+
+
+class Look(NamedTuple):
+    shown: Updates  # the input and what the models make of it: all but `keepsakes`
+    score_noise: Callable[[], object]  # the models remember their answers for the attack
 
 
 class Order(Protocol):
@@ -54,8 +60,7 @@ class AttackPage[O: Order](ABC):
     slow = False  # whether it queues with the pictures, so that no sound waits behind it
 
     @abstractmethod
-    def look(self, job: Job, order: O) -> Updates:
-        """The input and what the models make of it: all but `keepsakes`."""
+    def look(self, job: Job, order: O) -> Look: ...
 
     @abstractmethod
     def attack(self, job: Job, order: O) -> None:
@@ -166,7 +171,7 @@ class AttackPage[O: Order](ABC):
         if order.subject == (memory.asked if memory.ticket else memory.drawn):
             return None
         memory.asked = order.subject
-        return partial(self._look, order)
+        return partial(self._look_ahead, order)
 
     def _plan_attack(self, fixed: Values, visitor: Visitor, values: Values) -> Work:
         order = self.read({**values, **fixed})
@@ -174,15 +179,23 @@ class AttackPage[O: Order](ABC):
         memory.asked, memory.name = order.subject, self.picker.name(values)
         return partial(self._attack, order)
 
-    def _look(self, order: O, job: Job) -> None:
+    def _look(self, order: O, job: Job) -> Look | None:
         if job.memory.drawn == order.subject:
-            return
-        updates = self.look(job, order)
+            return None
+        look = self.look(job, order)
         job.ticket.check()
         if job.memory.drawn is not None:  # the same input, seen by other models or otherwise
             job.clear(self.pane.followers)
-        job.memory.drawn, job.memory.resting = order.subject, updates
+        job.memory.drawn, job.memory.resting = order.subject, look.shown
         self._restart(job)
+        return look
+
+    def _look_ahead(self, order: O, job: Job) -> None:
+        """While the visitor reads, an idle server does what it can of the attack's work."""
+        if (look := self._look(order, job)) and not (len(self.attacks) or job.queue.crowded):
+            job.show({self.pane.status: ""})
+            with suppress(InputError):  # a budget that cannot be used is for the attack to refuse
+                look.score_noise()
 
     def _attack(self, order: O, job: Job) -> None:
         self._look(order, job)

@@ -35,7 +35,8 @@ QUIETLY: dict[str, Any] = {
     "api_visibility": "private",
 }
 AT_ONCE: dict[str, Any] = QUIETLY | {"queue": False}
-_PROGRESS_SECONDS = 1.0  # each update costs the browser time, which a local attack then lacks
+# Each update costs the browser a tenth of a second, which a local attack then lacks.
+_FIRST_PROGRESS, _PROGRESS_SECONDS = 1.0, 2.5
 
 
 @dataclass
@@ -228,7 +229,7 @@ class Pane:
                 await asyncio.wait_for(woken.wait(), 0.3)
 
     def _perform(self, job: Job, work: Work) -> None:
-        due = time.monotonic() + _PROGRESS_SECONDS / 2
+        due = time.monotonic() + _FIRST_PROGRESS
 
         def report(tasks: Sequence[Task]) -> None:
             nonlocal due

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from attack_core.device import dismiss_helpers
 from crossband.base import progress
 from crossband.base.errors import InputError
 
@@ -119,6 +120,7 @@ class WorkQueue:
                 ticket.future.set_exception(error)
             else:
                 ticket.future.set_result(None)
+            dismiss_helpers()
 
     def _perform(self, ticket: Ticket, work: Callable[[], None]) -> None:
         resumed = time.monotonic()
