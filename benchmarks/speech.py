@@ -7,6 +7,7 @@ waits.
 from argparse import Namespace
 from statistics import fmean
 
+from aie_core.speech import RATE
 from benchmarks import waits
 from benchmarks.measure import header, row
 from crossband.attacking.speech import SpeechAttack
@@ -58,7 +59,8 @@ def main(arguments: Namespace) -> None:
         for title in listed(arguments.tables or [*ATTACKS, "waits"]):
             if title == "waits":
                 header("Measure", "Median (range)")
-                waits.speech()
+                samples = (clip.read() for clip in clips)
+                waits.speech([s.path for s in samples if 3.4 < len(s.levels) / RATE < 4.6])
                 continue
             study = SpeechStudy({title: SpeechAttack.of(**ATTACKS[title])}, folder)  # type: ignore[arg-type]
             study.run(clips)

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import time
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,7 +45,8 @@ _MARKS = {
     "first live verdicts": '[data-column="Adversarial"] .bar',
     "the verdict": ".message.done",
 }
-_ALL_PLOTS = {AUDIO: '.displays audio[aria-label="Perturbation"]', IMAGE: '[alt="High, after"]'}
+_ALL_PLOTS = dict.fromkeys(("audio", "speech"), '.displays audio[aria-label="Perturbation"]')
+_ALL_PLOTS["image"] = '[alt="High, after"]'
 
 
 def _timed(attack: Callable[[], object]) -> dict[str, float]:
@@ -59,67 +60,65 @@ def _timed(attack: Callable[[], object]) -> dict[str, float]:
         return {"`crossband.attack`": seconds(attack), "its steps alone": ticks[-1] - ticks[0]}
 
 
-def _bare(medium: Medium, method: str) -> list[dict[str, float]]:
-    """The seconds on each example, with the models warm."""
-    epsilon, (first, *others) = OPENING[medium].get("epsilon"), examples(medium)[:4]
-    attack = partial(crossband.attack, epsilon=epsilon, progress=False)
-    attack(first.path, method="mi", steps=1)
-    return [_timed(partial(attack, e.path, method=method, label=e.label)) for e in others]
+def _press(tab: Any, marks: dict[str, str]) -> dict[str, float]:
+    """The seconds from the press to each mark that comes."""
+    time.sleep(_READING)
+    marks = marks | {"all plots": f".results:has(.message.done) {_ALL_PLOTS[tab.kind]}"}
+    return tab.panel.evaluate(_STOPWATCH, [tab.button("Attack").element_handle(), marks])
 
 
-def _in_app(tab: Any, medium: Medium, method: str) -> Iterator[dict[str, float]]:
-    """For the same examples, the seconds from the press to each mark that comes."""
+def _against_python(tab: Any, medium: Medium, method: str) -> None:
+    """Each example is attacked in Python and then in the app, so that both see the same load."""
+    first, *others = examples(medium)[:4]
+    attack = partial(crossband.attack, epsilon=OPENING[medium].get("epsilon"), progress=False)
+    attack(first.path, method="fgsm")  # both warm up
+    tab.go_to(medium.name)
+    tab.choose("Method", "FGSM")
+    tab.attack()
     tab.choose("Method", METHODS[method].title)
     for option in METHODS[method].options:
         tab.set(option.title, option.defaults[medium])
-    marks = _MARKS | {"all plots": f".results:has(.message.done) {_ALL_PLOTS[medium]}"}
-    for example in examples(medium)[1:4]:
+    alone, runs, what = [], [], f"{method} on {medium.name}"
+    for example in others:
+        alone.append(_timed(partial(attack, example.path, method=method, label=example.label)))
         tab.pick(example.title)
-        time.sleep(_READING)
-        yield tab.panel.evaluate(_STOPWATCH, [tab.button("Attack").element_handle(), marks])
+        runs.append(_press(tab, _MARKS))
+    for mark in (*_MARKS, "all plots"):
+        if times := [run[mark] for run in runs if mark in run]:
+            report(f"UI: {what}, {mark}", *times)
+    for part in alone[0]:
+        report(f"Python: {what}, {part}", *(times := [own[part] for own in alone]))
+        ratios = (run["the verdict"] / own for run, own in zip(runs, times, strict=True))
+        report(f"UI: {what}, the verdict over {part}", *ratios, unit="×")
 
 
 def ui(cases: Sequence[tuple[Medium, str]]) -> None:
-    bare = {case: _bare(*case) for case in cases}  # before the app and the browser start
     with chromium() as browser:
         began = time.perf_counter()
         with served() as (url, server):
             memory, tab = Memory(server.pid), Tab(browser, url, "audio")
             tab.says("Ready")
             report("UI: from `python app.py` to the first predictions", time.perf_counter() - began)
-            tab.go_to("image")
-            report("UI: first image, loading five models", seconds(lambda: tab.says("Ready")))
-            for (medium, method), alone in bare.items():
-                tab.go_to(medium.name)
-                tab.choose("Method", "FGSM")
-                tab.attack()  # the same warming up
-                runs, what = list(_in_app(tab, medium, method)), f"{method} on {medium.name}"
-                for mark in (*_MARKS, "all plots"):
-                    if times := [run[mark] for run in runs if mark in run]:
-                        report(f"UI: {what}, {mark}", *times)
-                for part in alone[0]:
-                    report(f"Python: {what}, {part}", *(times := [own[part] for own in alone]))
-                    ratios = (run["the verdict"] / t for run, t in zip(runs, times, strict=True))
-                    report(f"UI: {what}, the verdict over {part}", *ratios, unit="×")
+            if any(medium == IMAGE for medium, _ in cases):
+                tab.go_to("image")
+                report("UI: first image, loading five models", seconds(lambda: tab.says("Ready")))
+            for case in cases:
+                _against_python(tab, *case)
             report("UI: the server's peak memory", memory.peak, unit="GB")
 
 
-def speech() -> None:
-    """In a server of its own, for its memory. The page has loaded the models by the first press."""
+def speech(clips: Sequence[Path]) -> None:
+    """The examples and `clips`, in a server of its own for the sake of its memory."""
     marks = {
         "first changed transcript": '[data-column="Adversarial"] mark',
         "the verdict": ".message.done",
-        "all plots": f".results:has(.message.done) {_ALL_PLOTS[AUDIO]}",
     }
     with chromium() as browser, served() as (url, server):
         memory, tab, runs = Memory(server.pid), Tab(browser, url, "speech"), []
-        for path in reversed(list(spoken_examples())):
-            tab.pick(path.stem)
-            time.sleep(_READING)
-            runs.append(
-                tab.panel.evaluate(_STOPWATCH, [tab.button("Attack").element_handle(), marks])
-            )
-        for mark in marks:
+        for source in [*(path.stem for path in reversed(list(spoken_examples()))), *clips]:
+            tab.pick(source)
+            runs.append(_press(tab, marks))
+        for mark in (*marks, "all plots"):
             report(f"UI: speech, {mark}", *(run[mark] for run in runs if mark in run))
         report("UI: speech, the server's peak memory", memory.peak, unit="GB")
 

@@ -28,7 +28,7 @@ from crossband.ui.parts.live import Refresh
 from crossband.ui.parts.pane import Job, Values, Work
 from crossband.ui.parts.picker import Choice
 from crossband.ui.parts.speech_form import METHODS as OFFERED
-from crossband.ui.parts.speech_form import SpeechForm, SpeechOrder
+from crossband.ui.parts.speech_form import OPENING_SNR, SpeechForm, SpeechOrder
 from crossband.ui.parts.verdicts import Row
 from crossband.ui.server import Server
 from crossband.ui.server.api import download_name
@@ -84,7 +84,7 @@ class SpeechPage(AttackPage[SpeechOrder]):
         super().__init__(server, form, [Choice(path, path.stem) for path in spoken_examples()])
 
     def look(self, job: Job, order: SpeechOrder) -> Look:
-        run = replace(order, options={}).open().run()
+        run = replace(order, options={"snr": OPENING_SNR}).open().run()
         run.check_format()
         part = run.part
         shown = {
@@ -132,7 +132,7 @@ class SpeechPage(AttackPage[SpeechOrder]):
                 drafts[name] = model.transcribe(clip, draft=True)
                 job.show({self.table: _so_far(run, drafts)})
 
-        refresh = Refresh(transcribe, share=0.3, delay=0.8)
+        refresh = Refresh(transcribe, share=0.15, delay=0.8)
 
         def listener(_: Sequence[progress.Task]) -> None:
             if run.notes and not job.queue.crowded:  # those who wait come first

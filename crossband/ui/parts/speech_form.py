@@ -20,6 +20,7 @@ from crossband.ui.parts.pane import AT_ONCE, Values
 
 METHODS = ("crossband", "aie", "ie", "time-only", "frequency-only", "mi", "ni", "fgsm")
 """Those that end within a visitor's patience."""
+OPENING_SNR = 35  # with a louder change, Whisper often babbles, which is slow to transcribe
 _LONGEST_TEXT = 1000
 
 
@@ -66,7 +67,7 @@ class SpeechForm:
 
     def build_budget(self) -> None:
         info = "How far the change stays below the voice: more is fainter."
-        self.snr = gr.Slider(10, 60, DEFAULTS.snr, step=1, label="SNR (dB)", info=info)
+        self.snr = gr.Slider(10, 60, OPENING_SNR, step=1, label="SNR (dB)", info=info)
 
     def build_settings(self) -> None:
         info = "A few words for the surrogates to write; this takes longer. Empty: any wrong ones."
