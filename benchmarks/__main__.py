@@ -23,6 +23,7 @@ PARTS = (
     "audits",
     "audio",
     "images",
+    "targets",
     "aie_readings",
     "stems",
     "speech",

@@ -44,8 +44,8 @@ class Trial:
 
 
 TRIALS = {
-    "mnist-0.1": Trial("certified-0.1", IMAGE, "linf", "25/255", 300, 0.85),
-    "mnist-0.3": Trial("certified-0.3", IMAGE, "linf", "76/255", 300, 0.5),
+    "mnist-0.1": Trial("certified-0.1", IMAGE, "linf", "25/255", 1000, 0.9),
+    "mnist-0.3": Trial("certified-0.3", IMAGE, "linf", "76/255", 1000, 0.6),
     "mnist-0.1-l2": Trial("certified-0.1", IMAGE, "l2", "1.5", 100),
     "mnist-0.3-l2": Trial("certified-0.3", IMAGE, "l2", "1.5", 100),
     "resadvf": Trial("resadvf", AUDIO, "linf", "0.01", 50),

@@ -1,6 +1,7 @@
 """Crossband's own attack against the others.
 
-Tables: lead, methods, variants, ten, strongest, ablation (with 10 gradients) and ablation40.
+Tables: lead, faint (ours at 4/255, against MetaSSA at 16/255), methods, variants, ten, strongest,
+ablation (with 10 gradients) and ablation40.
 """
 
 from argparse import Namespace
@@ -62,6 +63,7 @@ def main(arguments: Namespace) -> None:
     }
     tables = [
         transfer.contest("lead", own, metassa, columns),
+        transfer.contest("faint", own.at(gradients=100, epsilon=4 / 255), metassa, columns),
         transfer.against_cost("methods", series(map(trial, OTHERS)), columns),
         transfer.against_cost("variants", series(map(trial, ["metassa", *VARIANTS])), columns),
         transfer.contest(

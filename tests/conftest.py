@@ -18,6 +18,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a worker, and so do all that visit the app, which is slow to start."""
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("app" if "url" in item.fixturenames else item.path.stem)
+        )
+
+
 def _skip_outside_ci(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 

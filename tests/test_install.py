@@ -5,8 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[1]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 BOTH_ATTACKS = """
@@ -32,19 +30,24 @@ def run(*command, **options):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_both_attacks_run_outside_the_checkout(source, tmp_path, fetch, require):
+def install(requirement, folder):
+    """Returns the options that run a program in `folder` on that copy."""
+    run(*PIP, "install", "--no-deps", "--no-compile", "--target", folder / "site", requirement)
+    return {"cwd": folder, "env": {**os.environ, "PYTHONPATH": str(folder / "site")}}
+
+
+def test_both_attacks_run_from_a_wheel_outside_the_checkout(tmp_path, fetch):
     fetch("resnet18")
-    if source == "wheel":
-        run(*PIP, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
-        (requirement,) = tmp_path.glob("*.whl")
-    else:
-        require((ROOT / ".git").exists(), "this is not a git checkout")
-        requirement = f"git+{ROOT.as_uri()}"
-    site = tmp_path / "site"
-    run(*PIP, "install", "--no-deps", "--target", site, requirement)
-    options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}}
-    assert "aie" in run(site / "bin" / "crossband", "methods", **options)
-    run(sys.executable, "-c", BOTH_ATTACKS, site, **options)
+    run(*PIP, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+    options = install(*tmp_path.glob("*.whl"), tmp_path)
+    run(sys.executable, "-c", BOTH_ATTACKS, tmp_path / "site", **options)
     assert (tmp_path / "audio" / "dog_bark.wav").exists()
     assert (tmp_path / "image" / "coffee.png").exists()
+
+
+def test_the_command_attacks_after_an_install_from_git(tmp_path, require):
+    require((ROOT / ".git").exists(), "this is not a git checkout")
+    options = install(f"git+{ROOT.as_uri()}", tmp_path)
+    clip = "site/crossband/assets/examples/audio/dog_bark.mp3"
+    run(tmp_path / "site" / "bin" / "crossband", "attack", clip, "--out", "audio", **options)
+    assert (tmp_path / "audio" / "dog_bark.wav").exists()

@@ -1,7 +1,9 @@
 import pytest
 import torch
 
-from aie_core.speech import MoveFeatures, Shaping, as_two_classes
+from aie_core.speech import MoveFeatures, Shaping, as_two_classes, blurred
+from attack_core.budget import L2
+from attack_core.noise import Noise
 from tests.helpers import rand
 
 
@@ -37,3 +39,14 @@ def test_masking_moves_the_change_under_the_speech():
     assert plain[:, 4000:].square().sum() > 0.4
     assert masked[:, 4000:].square().sum() < 0.03
     assert not Shaping(speech, 16_000, 0.4, 1)(0 * gradient).any()
+
+
+@pytest.mark.parametrize(("samples", "lengths"), [(16_007, 7), (480_000, 4)])
+def test_a_view_is_the_whole_clip_at_another_speed_and_within_30_seconds(samples, lengths):
+    wave = torch.hann_window(samples)[None]
+    noise, budget = Noise(wave, 0), L2(wave, 0.0, (-1, 1))
+    views = [blurred(noise, budget, 16_000, wave)[0] for _ in range(40)]
+    assert len({len(view) for view in views}) == lengths
+    for view in views:
+        assert 0.93 * samples < len(view) <= min(1.1 * samples, 480_000)
+        torch.testing.assert_close(view, torch.hann_window(len(view)), atol=0.04, rtol=0)

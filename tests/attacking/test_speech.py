@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+import torch
 
 import crossband
+from attack_core.noise import Noise
 from crossband.attacking.transcripts import Transcripts, WordTally
 from crossband.base import progress
 from crossband.cli import main
 from crossband.media.words import words
+from crossband.models import speech
 from crossband.reporting.speech import Heard
 from tests.helpers import COFFEE, integers, write_wav
 from tests.speech_models import KITCHEN, SAID, by_pipeline, clip
@@ -41,6 +44,18 @@ def test_whisper_is_led_to_a_phrase_and_the_attack_then_ends(real_whisper):
     assert words(result.models["whisper_tiny"].after) == ("open", "the", "door")
     assert result.models["whisper_tiny"].status == "fooled"
     assert result.gradients < 300
+
+
+def test_whispers_features_are_its_encoders_and_noise_only_shakes_them(real_whisper):
+    network = speech.loader("whisper_tiny", torch.device("cpu"))().network
+    wave = torch.tensor(np.resize(soundfile.read(KITCHEN, dtype="float32")[0], (1, 480_000)))
+    mel = network.extractor(wave[0].numpy(), sampling_rate=16_000, return_tensors="pt")
+    own = network.model.model.encoder(mel.input_features).last_hidden_state
+    plain, shaken = (
+        torch.cosine_similarity(network.features(wave, noise), own, dim=2).mean()
+        for noise in (None, Noise(wave, 0))
+    )
+    assert 0.5 < shaken < 0.99 < plain
 
 
 def test_the_command_stores_transcripts_and_repeats_itself(tmp_path, monkeypatch, capsys, ctc):

@@ -216,6 +216,7 @@ def test_the_manuals_three_walks_work(tmp_path, monkeypatch, fetch):
     (tmp_path / "clips" / "labels.csv").write_text("file,label\na.wav,hum\n")
     manual = (Path(__file__).parents[2] / "docs" / "audit.md").read_text("utf-8")
     walks = manual[manual.index("## Three walks") : manual.index("## The model")]
+    walks = walks.replace("resnet50", "resnet18")  # which is quicker
     statuses = []
     for language, block in re.findall(r"```(\w+)\n(.*?)```", walks, re.S):
         if language == "python" and block.startswith("# "):

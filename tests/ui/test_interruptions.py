@@ -12,14 +12,14 @@ from crossband.lab.examples import examples
 from crossband.media import AUDIO
 from crossband.models import MODELS, hub
 from crossband.ui.pages.audio import AudioPage
-from crossband.ui.parts.pane import Job
+from crossband.ui.parts.pane import Job, Pane
 from crossband.ui.server import Server
 from crossband.ui.server.files import HostedFiles
 from crossband.ui.server.offer import Offer
 from crossband.ui.server.orders import Order
 from crossband.ui.server.queues import Limits, Ticket
 from crossband.ui.server.visitors import Memory, Visitor
-from tests.browser import Tab, served
+from tests.browser import Tab, run_async, served
 from tests.helpers import DOG, integers
 from tests.models.test_downloads import MEGABYTE, Handler
 
@@ -52,7 +52,7 @@ def test_the_time_limit_keeps_the_work_as_stop_does(tmp_path):
         page = AudioPage(server)
     order = Order(server.offer, [DOG], server.offer.settings(AUDIO, "mi"), ["res18f"], [])
     job = Job(Visitor(HostedFiles(tmp_path)), Memory(), ticket, page.attacks, lambda: None)
-    job.memory.resting = page.look(job, order)
+    job.memory.resting = page.look(job, order).shown
 
     def time_flies(tasks):
         if any(task.subject and len(task.subject.notes) == 2 for task in tasks):
@@ -68,6 +68,25 @@ def test_the_time_limit_keeps_the_work_as_stop_does(tmp_path):
     assert "time limit after" in shown[page.outcome] and "Download" in shown[page.keepsakes]
     result = job.memory.kept.result
     assert (result.adversarial != result.clean).any()
+
+
+def test_work_that_outlives_the_servers_loop_ends_without_an_error(tmp_path):
+    server, ticket, closed = Server(Offer(), tmp_path, Limits()), Ticket(), threading.Event()
+    with gr.Blocks():
+        pane = Pane(server)
+
+    def work(job):
+        job.show({pane.status: "begun"})
+        closed.wait(60)
+        job.show({pane.status: "too late"})
+
+    async def first_update():
+        visitor = Visitor(HostedFiles(tmp_path))
+        return await anext(pane._stream(visitor, Memory(), ticket, server.attacks[AUDIO], work))
+
+    assert run_async(first_update()) == {pane.status: "begun"}
+    closed.set()
+    assert ticket.future.exception() is None
 
 
 def test_a_new_input_takes_with_it_all_that_belonged_to_the_old_one(visit):

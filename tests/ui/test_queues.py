@@ -4,10 +4,15 @@ import asyncio
 import base64
 import errno
 import gc
+import sys
 import threading
+import time
 import weakref
+from functools import partial
+from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -32,6 +37,28 @@ def occupied(gate, limits):
     queue.submit(Ticket("first", "elsewhere"), lambda: (started.set(), gate.wait()))
     started.wait()
     return queue
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only GNU OpenMP is slowed by idle threads")
+def test_a_worker_keeps_none_of_torchs_threads_after_its_work(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    queue, ticket, helpers = WorkQueue(1, Limits()), Ticket(), set()
+
+    def threads():
+        return set(Path("/proc/self/task").iterdir())
+
+    def work():
+        before = threads()
+        torch.ones(1_000_000).add_(1)
+        helpers.update(threads() - before)
+
+    queue.submit(ticket, work)
+    ticket.future.result()
+    deadline = time.monotonic() + 30
+    while helpers & threads() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert helpers and not helpers & threads()
 
 
 def test_a_queue_is_bounded_and_frees_the_place_of_work_that_is_dropped(gate):

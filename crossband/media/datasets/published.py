@@ -140,7 +140,7 @@ def _class_folders(root: Path) -> Dataset:
     )
 
 
-def imagenet_compatible(root: Path) -> Labelled:
+def imagenet_compatible(root: Path, column: str = "TrueLabel") -> Labelled:
     """The images of the NIPS 2017 competition in their table's order, with classes from 0."""
     tables = [root / name for name in ("images.csv", "dev_dataset.csv") if (root / name).exists()]
     if not tables:
@@ -148,7 +148,7 @@ def imagenet_compatible(root: Path) -> Labelled:
     with tables[0].open(encoding="utf-8-sig", newline="") as file:
         try:
             return {
-                root / "images" / f"{row['ImageId']}.png": int(row["TrueLabel"]) - 1
+                root / "images" / f"{row['ImageId']}.png": int(row[column]) - 1
                 for row in csv.DictReader(file)
             }
         except (KeyError, TypeError, ValueError) as error:

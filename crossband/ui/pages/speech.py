@@ -96,7 +96,7 @@ class SpeechPage(AttackPage[SpeechOrder]):
             ),
         }
         models = run.lineup.models.values()
-        return Look(shown, lambda: [model.transcribe(*run.noisy()) for model in models])
+        return Look(shown, lambda: [model.transcribe(run.noisy()[0]) for model in models])
 
     def attack(self, job: Job, order: SpeechOrder) -> None:
         lab, began = order.open(), time.monotonic()
