@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from aie_core.framing import frames
 from aie_core.mel import N_MELS, SAMPLE_RATE, LogMel
 
 type Domain = Literal["time", "frequency"]
@@ -48,7 +49,7 @@ class WaveStem(nn.Module):
 
     def forward(self, waveform: Tensor) -> Tensor:
         with torch.autocast(waveform.device.type, enabled=False):
-            bands = waveform.unfold(-1, self.filters.shape[1], self.stride) @ self.filters.T
+            bands = frames(waveform, self.filters.shape[1], self.stride) @ self.filters.T
             energy = F.avg_pool2d(bands.square().mT.unsqueeze(2), (1, self.pool))
             return self.norm(torch.log(energy.squeeze(2) + 1e-8)).unsqueeze(2)
 

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torchaudio.functional import melscale_fbanks
 
+from aie_core.framing import frames
+
 SAMPLE_RATE = 22_050
 WINDOW = SAMPLE_RATE  # samples in a model's input: one second
 N_FFT = 1024
@@ -33,6 +35,6 @@ class LogMel(nn.Module):
         # FFTs have no half-precision form on most devices, and quiet bands would underflow.
         with torch.autocast(waveform.device.type, enabled=False):
             padded = nn.functional.pad(waveform.float(), (N_FFT // 2, N_FFT // 2), mode="reflect")
-            spectrum = torch.fft.rfft(padded.unfold(-1, N_FFT, HOP) * self.window)
+            spectrum = torch.fft.rfft(frames(padded, N_FFT, HOP) * self.window)
             power = spectrum.real.square() + spectrum.imag.square()
             return 10 * torch.log10(power @ self.filters + FLOOR).transpose(-1, -2)

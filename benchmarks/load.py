@@ -1,12 +1,15 @@
 """A class of 30 presses Attack at once while two image attacks run; then 500 more requests.
 
 The class uses the page's own event, with its plots. The clients share the machine.
+`--tables` picks among class, long and memory.
 """
 
 import tempfile
 import time
 from argparse import Namespace
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import cycle, repeat
 from pathlib import Path
 from statistics import fmean
@@ -18,6 +21,7 @@ import soxr
 from gradio_client import Client, handle_file
 
 from benchmarks.measure import CLIPS, IMAGES, Memory, header, report
+from crossband.base.numbers import listed
 from tests.browser import served
 
 CLASS, REQUESTS, LONG_SECONDS = 30, 500, 10
@@ -47,35 +51,46 @@ def _long_clip(folder: str) -> Path:
     return path
 
 
-def main(_: Namespace) -> None:
+def _class(pool: ThreadPoolExecutor, clients: Sequence[Any]) -> None:
+    clients[-1].predict(handle_file(IMAGES[0]), "fgsm", api_name="/attack_image")
+    slow = [
+        client.submit(handle_file(image), api_name="/attack_image")
+        for client, image in zip(clients[CLASS:], IMAGES[1:], strict=False)
+    ]
+    time.sleep(5)
+    waits = list(pool.map(_press_attack, clients, cycle(CLIPS), range(CLASS)))
+    report(f"Wait of each of {CLASS} clients, on the whole example clips", *waits)
+    report("Image attacks still under way then", sum(not job.done() for job in slow), unit="")
+    for job in slow:
+        job.result()
+
+
+def _long(pool: ThreadPoolExecutor, clients: Sequence[Any]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        waits = list(pool.map(_press_attack, clients, repeat(_long_clip(folder)), range(CLASS)))
+    report(f"Wait on {LONG_SECONDS} s of stereo at 44.1 kHz, with no image attack", *waits)
+
+
+def _requests(memory: Memory, pool: ThreadPoolExecutor, clients: Sequence[Any]) -> None:
+    def ask(seed: int) -> float:
+        clip, client = handle_file(CLIPS[seed % len(CLIPS)]), clients[seed % CLASS]
+        client.predict(clip, steps=2, seed=seed, api_name="/attack_audio")
+        return memory.samples[-1]
+
+    after = list(pool.map(ask, range(REQUESTS)))
+    report("Memory over requests 1–100", fmean(after[:100]), unit="GB")
+    report(f"Memory over requests {REQUESTS - 99}–{REQUESTS}", fmean(after[-100:]), unit="GB")
+
+
+def main(arguments: Namespace) -> None:
     header("Measure", "Median (range)")
     with served() as (url, server), ThreadPoolExecutor(CLASS) as pool:
         memory = Memory(server.pid)
         clients = [Client(url, verbose=False, download_files=False) for _ in range(CLASS + 2)]
         _press_attack(clients[0], CLIPS[0], 0)
-        clients[-1].predict(handle_file(IMAGES[0]), "fgsm", api_name="/attack_image")
-        slow = [
-            client.submit(handle_file(image), api_name="/attack_image")
-            for client, image in zip(clients[CLASS:], IMAGES[1:], strict=False)
-        ]
-        time.sleep(5)
-        waits = list(pool.map(_press_attack, clients, cycle(CLIPS), range(CLASS)))
-        report(f"Wait of each of {CLASS} clients, on the whole example clips", *waits)
-        report("Image attacks still under way then", sum(not job.done() for job in slow), unit="")
-        for job in slow:
-            job.result()
-        with tempfile.TemporaryDirectory() as folder:
-            waits = list(pool.map(_press_attack, clients, repeat(_long_clip(folder)), range(CLASS)))
-        report(f"The same on {LONG_SECONDS} s of stereo at 44.1 kHz, with no image attack", *waits)
-
-        def ask(seed: int) -> float:
-            clip, client = handle_file(CLIPS[seed % len(CLIPS)]), clients[seed % CLASS]
-            client.predict(clip, steps=2, seed=seed, api_name="/attack_audio")
-            return memory.samples[-1]
-
-        after = list(pool.map(ask, range(REQUESTS)))
-        report("Memory over requests 1–100", fmean(after[:100]), unit="GB")
-        report(f"Memory over requests {REQUESTS - 99}–{REQUESTS}", fmean(after[-100:]), unit="GB")
+        parts = {"class": _class, "long": _long, "memory": partial(_requests, memory)}
+        for name in listed(arguments.tables or list(parts)):
+            parts[name](pool, clients)  # type: ignore[operator]
         report("Peak memory", memory.peak, unit="GB")
         for client in clients:
             client.close()

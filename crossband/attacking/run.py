@@ -157,7 +157,10 @@ class Run(BaseRun):
 
     def finish(self) -> list[Result]:
         self.complete()
-        return self.results()
+        parts = self.lifted()
+        both = self._answers([*parts, *self.noisy()])  # one pass of each model is quicker than two
+        self.noise_answers = {name: rows[len(parts) :] for name, rows in both.items()}
+        return self._results(parts, both)
 
     def _answers(self, parts: Sequence[Sample]) -> Answers:
         return {
@@ -201,7 +204,10 @@ class Run(BaseRun):
 
     def results_of(self, parts: Sequence[Sample], scored: bool = True) -> list[Result]:
         """The outcome for any other version of each workspace's `part`."""
-        attacked, classes = self._answers(parts) if scored else {}, self.lineup.classes
+        return self._results(parts, self._answers(parts) if scored else {})
+
+    def _results(self, parts: Sequence[Sample], attacked: Answers) -> list[Result]:
+        classes = self.lineup.classes
         assumed = tuple(note for model in self.lineup.models.values() for note in model.notes)
         results = []
         for row, (workspace, trace) in enumerate(zip(self.workspaces, self.traces(), strict=True)):
