@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from cachetools import LRUCache, cachedmethod
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from aie_core.layers import Domain
 from attack_core.device import has_fast_bfloat16
@@ -24,19 +25,9 @@ def sharing_weights[M: nn.Module](module: M) -> M:
     return copy.deepcopy(module, {id(weight): weight for weight in module.parameters()})
 
 
-def multiply_by_onednn(model: nn.Module, rows: int | None = None) -> None:
-    """The same float32 products, which on an AMD processor take half of MKL's time.
-
-    For only a few `rows` at a time, a second copy of the weights in oneDNN's order halves it again.
-    """
-    for layer in (each for each in model.modules() if type(each) is nn.Linear):
-        if (weight := layer.weight.data).is_cpu and torch.backends.mkldnn.is_available():
-            weight = torch.ops.mkldnn._reorder_linear_weight(weight, rows) if rows else weight
-            layer.forward = partial(_product, weight, layer.bias)  # type: ignore[method-assign]
-
-
-def _product(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+def _by_onednn(layer: nn.Linear, x: Tensor) -> Tensor:
+    """The same product in float32, which on an AMD processor takes half of MKL's time."""
+    return F.linear(x.contiguous().to_mkldnn(), layer.weight, layer.bias).to_dense()
 
 
 def _content(_: object, wave: Tensor, draft: bool) -> tuple[bytes, bool]:
@@ -75,7 +66,9 @@ class Network(ABC):
     def _thrifty(self) -> Any:
         """The pipeline, with the same sums done more cheaply."""
         model = sharing_weights(self.model)
-        multiply_by_onednn(model)
+        if model.device.type == "cpu" and torch.backends.mkldnn.is_available():
+            for layer in (each for each in model.modules() if type(each) is nn.Linear):
+                layer.forward = partial(_by_onednn, layer)  # type: ignore[method-assign]
         self._spare_repeats(model)
         return self._pipeline(model, self.extractor, self.tokenizer, device=model.device)
 

@@ -14,9 +14,9 @@ from crossband.base import progress
 from crossband.base.errors import InputError
 from crossband.media.audio_files import Wave
 from crossband.models.hugging_face import whisper_mel
-from crossband.models.speech.network import Network, multiply_by_onednn
+from crossband.models.speech.network import Network
 
-_BEAMS, _DRAFT_TOKENS_PER_SECOND = 5, 8
+_DRAFT_TOKENS_PER_SECOND = 8
 _GRAIN, _DROPOUT = 0.05, 0.1  # the first in the extractor's unit of 40 dB
 _LEAST_SECONDS = 5  # on less, the decoder strays far from what it does on all 30
 _SPARE_TOKENS = 6  # for the prompt, a full stop and the end
@@ -71,8 +71,6 @@ class Whisper(Network):
 
     def _spare_repeats(self, model: Any) -> None:
         _encode_once(model.model.encoder)
-        for part in (model.model.decoder, model.proj_out):
-            multiply_by_onednn(part, _BEAMS)
         for layer in model.model.decoder.layers:
             _share_between_beams(layer.encoder_attn)
         for part in (*model.model.encoder.layers, model.model.decoder):
