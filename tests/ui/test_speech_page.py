@@ -16,7 +16,9 @@ def test_a_sentence_is_misheard_and_the_wrong_words_are_marked(visit, real_whisp
     tab.pick(path := clip(tmp_path / "mine.wav", seconds=1.2))
     assert "turn off the" in tab.column("Clean")["whisper_tiny"]
     tab.set("SNR (dB)", 20)
+    tab.set("Steps", 10)
     tab.attack()
+    assert "--steps 10" in tab.panel.locator(".command code").inner_text()
     tab.says("That is no transfer")
     marks = '#speech-table [data-column="{}"] mark'
     assert tab.panel.locator(marks.format("Adversarial")).count()

@@ -20,7 +20,8 @@ from crossband.ui.parts.pane import AT_ONCE, Values
 
 METHODS = ("crossband", "aie", "ie", "time-only", "frequency-only", "mi", "ni", "fgsm")
 """Those that end within a visitor's patience."""
-OPENING_SNR = 35  # with a louder change, Whisper often babbles, which is slow to transcribe
+# Under a stronger attack Whisper often babbles, which is slow to transcribe.
+OPENING_SNR, _OPENING_STEPS = 35, 30
 _LONGEST_TEXT = 1000
 
 
@@ -73,6 +74,8 @@ class SpeechForm:
         info = "A few words for the surrogates to write; this takes longer. Empty: any wrong ones."
         self.target = gr.Textbox(label="Target phrase", info=info)
         self.method = gr.Dropdown(self.method_choices, value=DEFAULTS.method, label="Method")
+        info = "For spoiling a transcript: more reach larger models, and take longer."
+        self.steps = gr.Slider(10, 120, _OPENING_STEPS, step=10, label="Steps", info=info)
         self.masking = option_slider(MASKING, MASKING.defaults[AUDIO])
         choices = [(entry.title, name) for name, entry in RECOGNISERS.items()]
         with gr.Accordion("Models", open=False):
@@ -91,16 +94,17 @@ class SpeechForm:
             )
             self.text = gr.Textbox(label="What is said", info=info)
             self.seed = gr.Number(0, label="Seed", info="Another seed gives other random draws.")
-        self.inputs += [self.snr, self.target, self.method, self.masking]
+        self.inputs += [self.snr, self.target, self.method, self.steps, self.masking]
         self.inputs += [self.surrogates, self.victims, self.text, self.seed]
         self.changes += [self.surrogates.change, self.victims.change]
         self.changes += [self.text.blur, self.text.submit]
         self.of_input += [self.text]
 
-        def offer_masking(method: str) -> dict[str, Any]:
-            return gr.update(interactive=method == DEFAULTS.method)
+        def offer(method: str) -> list[dict[str, Any]]:
+            return [gr.update(interactive=method == DEFAULTS.method) for _ in own]
 
-        self.method.change(offer_masking, self.method, self.masking, **AT_ONCE)
+        own = [self.steps, self.masking]
+        self.method.change(offer, self.method, own, **AT_ONCE)
 
     def read(self, path: Path, values: Values) -> SpeechOrder:
         text, target = ((values[box] or "").strip() or None for box in (self.text, self.target))
@@ -108,5 +112,6 @@ class SpeechForm:
         options |= {"snr": filled(values, self.snr), "seed": filled(values, self.seed)}
         if values[self.method] == DEFAULTS.method:
             options["masking"] = filled(values, self.masking)
+            options["steps"] = None if target else filled(values, self.steps)
         victims = [name for name in values[self.victims] if name not in values[self.surrogates]]
         return SpeechOrder(path, values[self.surrogates], victims, text, options)
