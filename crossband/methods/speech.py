@@ -58,7 +58,8 @@ def _spoil(job: Job) -> Iterator[Step]:
         with torch.no_grad():
             aim = MoveFeatures(surrogate.features(budget.centre, None), budget.centre)
         noise = None if plain else problem.noise
-        gradient = gradient_of(replace(problem, objective=aim), [lambda z: surrogate.features(z, noise)])
+        aimed = replace(problem, objective=aim)
+        gradient = gradient_of(aimed, [lambda z: surrogate.features(z, noise)])
         if plain:
             return lambda z: _WAVEFORM_WEIGHT * shaping(gradient(z))
         varied = through(partial(blurred, problem.noise, budget, rate), gradient)
