@@ -71,6 +71,10 @@ def test_stepping_through_the_blind_test_and_the_bands(visit):
     whole = tab.grid()["ASTF"]["The whole change"]
     assert whole.split()[:2] == tab.column("Verdict")["astf"].split()[:2]
 
+    tab.open("Step through")
+    tab.pick(examples(AUDIO)[1].title)
+    tab.says("Press Attack first")
+
 
 def test_the_lesson_on_a_phone_gives_the_teachers_answer(visit):
     """Every step's content is tested with `lab`."""

@@ -164,7 +164,8 @@ class Experiments:
         slider = gr.Slider(0, 1, 0, step=1, label="Moment", info=info, interactive=True)
         pane, is_open = page.follower(of_attack=True), gr.Checkbox(visible=False)
         pane.add(slider, gr.update(maximum=1, value=0))
-        output = pane.add(views.html())
+        unready = views.message("Press Attack first", "Its steps will be here.")
+        output = pane.add(views.html(unready), unready)
 
         def draw(last: LastAttack, frame: Frame, job: Job) -> None:
             lab = last.order.open()
@@ -176,17 +177,14 @@ class Experiments:
             last, moment = page.last_attack(visitor), whole("the moment", filled(values, slider), 0)
             return partial(draw, last, last.frames[min(moment, len(last.frames) - 1)])
 
-        def open_at_the_end(last: LastAttack | None, job: Job) -> None:
-            if last is None:
-                job.show({output: views.message("Press Attack first", "Its steps will be here.")})
-                return
+        def open_at_the_end(last: LastAttack, job: Job) -> None:
             end = len(last.frames) - 1
             job.show({slider: gr.update(maximum=end, value=end)})
             draw(last, last.frames[end], job)
 
         def plan_open(visitor: Visitor, values: Values) -> Work | None:
             last = visitor.panes[page.pane].kept
-            return partial(open_at_the_end, last) if values[is_open] else None
+            return partial(open_at_the_end, last) if last and values[is_open] else None
 
         seen = f"!!document.getElementById('{tab.elem_id}')?.checkVisibility()"
         always: dict[str, Any] = {"trigger_mode": "always_last"}
