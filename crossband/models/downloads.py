@@ -24,6 +24,8 @@ _WEIGHTS = (  # the safest first
 _SETTINGS = ("*config.json", "*token*.json", "vocab.*", "merges.txt", "normalizer.json", "*.model")
 
 constants.DOWNLOAD_CHUNK_SIZE = 1 << 19  # its own 10 MB would show a small model in a step or two
+# People set a huge one to mean "never", and past 24 days the client's sockets overflow.
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
 
 
 @contextmanager

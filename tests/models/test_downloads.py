@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+import os
 import re
+import subprocess
+import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -92,6 +95,20 @@ def test_a_model_comes_gradually_once_and_without_what_is_not_needed(server):
     assert {path.name for path in folder.iterdir()} == set(list(MODEL)[:4])
     server.requests.clear()
     assert downloads.model("me/model") == folder and not server.requests
+
+
+def test_a_timeout_that_stands_for_never_still_downloads(server, tmp_path):
+    server.repositories["me/model"] = MODEL
+    settings = {
+        "HF_ENDPOINT": constants.ENDPOINT,
+        "HF_HOME": str(tmp_path),
+        "HF_HUB_CACHE": str(tmp_path),
+        "HF_HUB_OFFLINE": "0",
+        "HF_HUB_ETAG_TIMEOUT": "9999999999",
+    }
+    code = "from crossband.models import downloads; downloads.model('me/model')"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | settings, check=True)
+    assert downloads.cached_model("me/model")
 
 
 def test_a_cancelled_download_is_not_taken_for_a_whole_one(server):
